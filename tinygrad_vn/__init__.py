@@ -1,1 +1,89 @@
+"""A tiny automatic-differentiation engine that can explain any single weight."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from . import numpy_api as numpy_api
+from .engine.activations import gelu, log_softmax, logsumexp, relu, sigmoid, softmax, softplus
+from .engine.mode import no_grad
+from .engine.op import Op
+from .engine.transforms import grad, hessian, jacobian, jvp, value_and_grad, vjp
+from .engine.value import Value
+
+if TYPE_CHECKING:
+    from . import datasets, losses, metrics, nn, optim, plot
+    from .chain_rule import Explanation, draw, explain
+    from .labels import one_hot
+    from .nn import (
+        MLP,
+        DivergenceError,
+        LinearRegression,
+        LogisticRegression,
+        SoftmaxRegression,
+        load,
+    )
+
 __version__ = "0.1.0"
+__all__ = [
+    "MLP",
+    "DivergenceError",
+    "Explanation",
+    "LinearRegression",
+    "LogisticRegression",
+    "Op",
+    "SoftmaxRegression",
+    "Value",
+    "datasets",
+    "draw",
+    "explain",
+    "gelu",
+    "grad",
+    "hessian",
+    "jacobian",
+    "jvp",
+    "load",
+    "log_softmax",
+    "logsumexp",
+    "losses",
+    "metrics",
+    "nn",
+    "no_grad",
+    "one_hot",
+    "optim",
+    "plot",
+    "relu",
+    "sigmoid",
+    "softmax",
+    "softplus",
+    "value_and_grad",
+    "vjp",
+]
+
+# All but the engine loads on first use, so that importing costs little more than NumPy.
+_MODULES = ("datasets", "losses", "metrics", "nn", "optim", "plot")
+_HOMES = {
+    "chain_rule": ("Explanation", "draw", "explain"),
+    "labels": ("one_hot",),
+    "nn": (
+        "MLP",
+        "DivergenceError",
+        "LinearRegression",
+        "LogisticRegression",
+        "SoftmaxRegression",
+        "load",
+    ),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name in _MODULES:
+            return import_module(f".{name}", __name__)
+        for home, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(f".{home}", __name__), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Automatic differentiation. Read `op`, `ops`, `value` and `backward`, in that order."""

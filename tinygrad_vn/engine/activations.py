@@ -1,0 +1,142 @@
+"""The activations that NumPy lacks, written so that no input overflows them."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .op import Op
+from .operand import Axis, axes_of
+from .ops import EXP, MAX, SUM, TANH, Shape, shape_of, spread
+
+
+def _sigmoid(x: Any) -> Any:
+    small = np.exp(-np.abs(x))
+    return np.maximum(small, x >= 0) / (1 + small)  # 1 / (1 + e⁻ˣ), or eˣ / (1 + eˣ) below 0
+
+
+def _shift(x: Any, axis: Shape) -> Any:
+    """The largest entry: subtracting it keeps `exp` in range and cancels in the result."""
+    top = MAX(x, axis=axis, keepdims=True)
+    return np.where(np.isfinite(top), top, 0)
+
+
+def _softmax(x: Any, axis: int) -> Any:
+    weights = np.exp(x - _shift(x, (axis,)))
+    return weights / _total(weights, axis)
+
+
+def _log_softmax(x: Any, axis: int) -> Any:
+    shifted = x - _shift(x, (axis,))
+    return shifted - np.log(_total(np.exp(shifted), axis))
+
+
+def _logsumexp(x: Any, axis: Shape, keepdims: bool) -> Any:
+    shift = _shift(x, axis)
+    with np.errstate(divide="ignore"):
+        out = np.log(SUM(np.exp(x - shift), axis=axis, keepdims=True)) + shift
+    return out if keepdims else np.squeeze(out, axis)
+
+
+def _total(x: Any, axis: int) -> Any:
+    return SUM(x, axis=(axis,), keepdims=True)
+
+
+def _gelu_gate(x: Any) -> Any:
+    return TANH(_GELU_SCALE * (x + _GELU_CUBIC * x**3))
+
+
+def _gelu_slope(out: Any, x: Any) -> Any:
+    gate = _gelu_gate(x)
+    return (1 + gate + x * (1 - gate**2) * _GELU_SCALE * (1 + 3 * _GELU_CUBIC * x**2)) / 2
+
+
+_GELU_SCALE, _GELU_CUBIC = math.sqrt(2 / math.pi), 0.044715
+
+SIGMOID: Op = Op(
+    "sigmoid",
+    _sigmoid,
+    lambda out, x: out * SIGMOID(-x),  # 1 − out rounds to 0 long before the slope does.
+    scalar=lambda x: 1 / (1 + math.exp(-x)),
+    formulas=[lambda out, x: out * (1 - out)],
+    keeps_input=True,
+)
+RELU = Op(
+    "relu",
+    lambda x: np.maximum(x, 0.0),
+    lambda out, x: out > 0,
+    scalar=lambda x: 0.0 if x <= 0 else x,
+    formulas=[lambda out, x: x > 0],
+    selects=[0],
+)
+SOFTPLUS = Op(
+    "softplus",
+    lambda x: np.maximum(x, 0.0) + np.log1p(np.exp(-np.abs(x))),
+    lambda out, x: SIGMOID(x),
+)
+GELU = Op("gelu", lambda x: x * (1 + _gelu_gate(x)) / 2, _gelu_slope)
+SOFTMAX = Op(
+    "softmax",
+    _softmax,
+    lambda g, out, x, axis: out * (g - _total(g * out, axis)),
+    kind="along",
+    keeps_input=True,
+)
+LOG_SOFTMAX = Op(
+    "log_softmax",
+    _log_softmax,
+    lambda g, out, x, axis: g - EXP(out) * _total(g, axis),
+    kind="along",
+)
+LOGSUMEXP = Op(
+    "logsumexp",
+    _logsumexp,
+    lambda g, out, x, axis, keepdims: spread(g, x, axis) * EXP(x - spread(out, x, axis)),
+    kind="reduce",
+)
+
+
+def _real(x: Any) -> Any:
+    """Lists and integers as float64: `-x` would wrap around on uint8 pixels."""
+    if hasattr(x, "_rank") or type(x) is float:
+        return x
+    array = np.asarray(x)
+    return array if array.dtype.kind == "f" else array.astype(np.float64, casting="safe")
+
+
+def sigmoid(x: Any) -> Any:
+    """σ(x) = 1 / (1 + e⁻ˣ) for each entry."""
+    return SIGMOID(_real(x))
+
+
+def relu(x: Any) -> Any:
+    """max(x, 0) for each entry. The slope at 0 is 0."""
+    return RELU(_real(x))
+
+
+def softplus(x: Any) -> Any:
+    """log(1 + eˣ) for each entry."""
+    return SOFTPLUS(_real(x))
+
+
+def gelu(x: Any) -> Any:
+    """The Gaussian error linear unit for each entry, in its tanh form."""
+    return GELU(_real(x))
+
+
+def softmax(x: Any, axis: int = -1) -> Any:
+    """Probabilities of the shape of `x` that add up to 1 along `axis`."""
+    x = _real(x)
+    return SOFTMAX(x, axis=axes_of(shape_of(x), axis)[0])
+
+
+def log_softmax(x: Any, axis: int = -1) -> Any:
+    """log(softmax(x)), of the shape of `x`, and accurate where a probability rounds to 0."""
+    x = _real(x)
+    return LOG_SOFTMAX(x, axis=axes_of(shape_of(x), axis)[0])
+
+
+def logsumexp(x: Any, axis: Axis = None, keepdims: bool = False) -> Any:
+    """log(sum(exp(x))) along `axis`, by default over all entries."""
+    x = _real(x)
+    return LOGSUMEXP(x, axis=axes_of(shape_of(x), axis), keepdims=keepdims)

@@ -1,0 +1,40 @@
+"""Messages for the mistakes that people make with values."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from .op import Op
+from .ops import shape_of
+
+DROPS_GRAPH = (
+    "{what} would drop this Value's graph, and its gradient with it. For a plain number or "
+    "array write v.item() or v.data. To stay differentiable write np.exp(v) for math.exp(v), "
+    "X @ w for X.dot(w), and np.stack([a, b]) to make one tensor from several values."
+)
+TRAINS_NOTHING = (
+    "`p {sign}= …` on a weight would bind the name to a new node and leave the weight as it was. "
+    "To update it write `p.data {sign}= …`, or use `with tg.no_grad():`. For a new node write "
+    "`p = p {sign} …`."
+)
+
+
+def shape_error(
+    op: Op, inputs: Sequence[Any], payloads: Sequence[Any], error: ValueError
+) -> ValueError:
+    """NumPy's complaint about an op, retold with the labels and shapes of the inputs."""
+    names = [
+        getattr(x, "label", None) or default for x, default in zip(inputs, "abcd", strict=False)
+    ]
+    shapes = [shape_of(x) for x in payloads]
+    described = [f"{name} {shape}" for name, shape in zip(names, shapes, strict=False)]
+    if op.name == "matmul":
+        left, right = shapes
+        start = f"cannot multiply {described[0]} by {described[1]}"
+        if not left or not right:
+            return ValueError(f"{start}: @ takes no scalar. Did you mean {names[0]} * {names[1]}?")
+        inner = right[-2:][0]
+        if left[-1] != inner:
+            swapped = right[-1] == left[-2:][0]
+            hint = f" Did you mean {names[1]} @ {names[0]}?" if swapped else ""
+            return ValueError(f"{start}: {left[-1]} ≠ {inner}.{hint}")
+    return ValueError(f"cannot apply {op.name} to {' and '.join(described)}: {error}")

@@ -1,0 +1,180 @@
+"""Derivatives of functions. They nest to any order, and touch no `.grad`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from . import tree
+from .backward import gradients
+from .mode import is_recording, recording
+from .node import ancestors, next_serial
+from .ops import IDENTITY, RESHAPE, STACK
+from .payload import copy_of, replacement
+from .value import Value
+
+Function = Callable[..., Any]
+Argnums = int | Sequence[int]
+
+
+class _Pass:
+    """One recorded call of a function, on fresh nodes.
+
+    Fresh nodes keep nested derivatives apart: even if an argument is also in the function's
+    closure, only its use as the argument counts. They are also newer than everything from
+    outside, so a serial number tells inside from outside.
+    """
+
+    def __init__(self, f: Function, args: Sequence[Any]) -> None:
+        given, self.like_args = tree.flatten(tuple(args))
+        self.since = next_serial()
+        self.args = [IDENTITY(x) if _tracked(x) else Value(x) for x in given]
+        with recording(True):
+            results, self.like_result = tree.flatten(f(*self.like_args(self.args)))
+        if any(y is None for y in results):
+            raise TypeError("the function to differentiate returned None; is a `return` missing?")
+        self.results = [y if isinstance(y, Value) else Value.wrap(copy_of(y)) for y in results]
+        self.nested = any(map(self._reaches_outside, self.results))
+
+    def _reaches_outside(self, y: Any) -> bool:
+        return _tracked(y) and ancestors(y, self.since)[0]._serial < self.since
+
+    def export(self, y: Any) -> Any:
+        """`y` as a plain number or array of its own, unless someone outside needs its graph."""
+        if not isinstance(y, Value):
+            return copy_of(y)
+        return y if self._reaches_outside(y) else copy_of(y.payload)
+
+    def result(self) -> Any:
+        return self.like_result(map(self.export, self.results))
+
+    def pull(self, seeds: Sequence[Any]) -> list[Any]:
+        """The gradient of each argument, given that of each result or None for zero."""
+        outer_seed = any(map(_tracked, seeds))
+        record = outer_seed or (self.nested and is_recording())
+        totals: dict[Any, Any] = dict.fromkeys(self.args)
+        with np.errstate(all="ignore"):
+            for y, seed in zip(self.results, seeds, strict=True):
+                if seed is None or y._serial < self.since:
+                    continue
+                if isinstance(seed, Value) and not _tracked(seed):
+                    seed = seed.payload
+                seed = replacement(seed, y.shape, y.dtype, "the seed or tangent")
+                for node, g in gradients(y, seed, self.since, record):
+                    if node in totals:
+                        totals[node] = g if totals[node] is None else totals[node] + g
+        found = [np.zeros(x.shape, x.dtype) if g is None else g for x, g in totals.items()]
+        return [g if outer_seed and _tracked(g) else self.export(g) for g in found]
+
+    def pull_tree(self, seed: Any) -> Any:
+        return self.like_args(self.pull(_items_like(self.like_result(self.results), seed)))
+
+
+def _tracked(x: Any) -> bool:
+    return isinstance(x, Value) and x.requires_grad and is_recording()
+
+
+def _items_like(template: Any, given: Any) -> list[Any]:
+    """The items of `given` in the order of `template`, where a list may stand for an array."""
+    if isinstance(template, Value):
+        return [given]
+    keys = template if isinstance(template, dict) else range(len(template))
+    if not hasattr(given, "__len__") or len(given) != len(template):
+        raise ValueError(f"expected {len(template)} seeds or tangents here, but got {given!r}")
+    return [item for key in keys for item in _items_like(template[key], given[key])]
+
+
+def _pass_over(f: Function, argnums: Argnums, args: Any, kwargs: Any) -> tuple[_Pass, Function]:
+    """Call `f` with only `argnums` fresh. Also gives how to nest one item per fresh node."""
+    chosen = [argnums] if isinstance(argnums, int) else list(argnums)
+    if not all(-len(args) <= i < len(args) for i in chosen):
+        raise TypeError(f"argnums={argnums}, but the call has {len(args)} positional argument(s)")
+    chosen = [i % len(args) for i in chosen]
+    if len(set(chosen)) < len(chosen):
+        raise ValueError(f"argnums={argnums} names an argument twice")
+
+    def with_fresh(*fresh: Any) -> Any:
+        swapped = dict(zip(chosen, fresh, strict=True))
+        return f(*[swapped.get(i, x) for i, x in enumerate(args)], **kwargs)
+
+    run = _Pass(with_fresh, [args[i] for i in chosen])
+    if isinstance(argnums, int):
+        return run, lambda items: run.like_args(items)[0]
+    return run, run.like_args
+
+
+def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
+    """A function that gives `(f(*args), grad(f, argnums)(*args))` from one call of `f`."""
+
+    def both(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
+        run, nest = _pass_over(f, argnums, args, kwargs)
+        if [y.size for y in run.results] != [1]:
+            shapes = run.like_result(y.shape for y in run.results)
+            raise ValueError(
+                f"grad needs a function that returns one number, but it returned shape {shapes}. "
+                "Add up the entries with np.sum, or use tg.jacobian."
+            )
+        return run.result(), nest(run.pull([1.0]))
+
+    return both
+
+
+def grad(f: Function, argnums: Argnums = 0) -> Function:
+    """The derivative of `f`, which returns one number, by its argument(s) `argnums`.
+
+    An argument is a number, an array, or lists, tuples and dicts of them. Its gradient has the
+    same nesting and shapes.
+
+    >>> grad(grad(lambda x: x**3))(2.0)
+    12.0
+    """
+    both = value_and_grad(f, argnums)
+    return lambda *args, **kwargs: both(*args, **kwargs)[1]
+
+
+def vjp(f: Function, *xs: Any) -> tuple[Any, Function]:
+    """`y = f(*xs)`, and `pull`: given a seed shaped like `y`, a tuple of gradients like `xs`."""
+    run = _Pass(f, xs)
+    return run.result(), run.pull_tree
+
+
+def jvp(f: Function, xs: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
+    """`y = f(*xs)`, and the change `dy`, shaped like `y`, as `xs` move along `tangents`."""
+    if not isinstance(xs, tuple | list) or not isinstance(tangents, tuple | list):
+        raise TypeError("jvp takes one input and tangent per argument: jvp(f, (x,), (dx,))")
+    run = _Pass(f, xs)
+    # Pulling back is linear in the seed, so its own pullback is the Jacobian itself.
+    back = _Pass(lambda *seeds: run.pull(seeds), [np.ones(y.shape, y.dtype) for y in run.results])
+    changes = back.pull(_items_like(run.like_args(run.args), tangents))
+    return run.result(), run.like_result(map(run.export, changes))
+
+
+def jacobian(f: Function, argnums: Argnums = 0) -> Function:
+    """The derivative of each entry of `f`'s result, in shape `result.shape + argument.shape`."""
+
+    def all_rows(*args: Any, **kwargs: Any) -> Any:
+        run, nest = _pass_over(f, argnums, args, kwargs)
+        return run.like_result(nest(_blocks(run, i)) for i in range(len(run.results)))
+
+    return all_rows
+
+
+def _blocks(run: _Pass, i: int) -> list[Any]:
+    """The Jacobian of result `i` by each argument, from one backward pass per entry."""
+    y, rows = run.results[i], []
+    for entry in np.ndindex(y.shape):
+        seeds: list[Any] = [None] * len(run.results)
+        seeds[i] = np.zeros(y.shape, y.dtype)
+        seeds[i][entry] = 1
+        rows.append(run.pull(seeds))
+    if not rows:
+        return [np.zeros(y.shape + x.shape, x.dtype) for x in run.args]
+    return [
+        run.export(RESHAPE(STACK(*column, axis=0), shape=y.shape + x.shape))
+        for x, column in zip(run.args, zip(*rows, strict=True), strict=True)
+    ]
+
+
+def hessian(f: Function, argnums: Argnums = 0) -> Function:
+    """The second derivatives of `f`: shape (n, n) for one number from a vector of n."""
+    return jacobian(jacobian(f, argnums), argnums)

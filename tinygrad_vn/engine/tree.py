@@ -1,0 +1,27 @@
+"""Nested lists, tuples and dicts, taken apart and put together again."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+
+def flatten(tree: Any) -> tuple[list[Any], Callable[[Iterable[Any]], Any]]:
+    """The items of `tree`, and a function that nests other items in the same way."""
+    items: list[Any] = []
+    shape = each(items.append, tree)
+
+    def rebuild(new: Iterable[Any]) -> Any:
+        remaining: Iterator[Any] = iter(new)
+        return each(lambda _: next(remaining), shape)
+
+    return items, rebuild
+
+
+def each(function: Callable[[Any], Any], tree: Any) -> Any:
+    """`tree` with `function` applied to each of its items."""
+    if isinstance(tree, dict):
+        return {key: each(function, branch) for key, branch in tree.items()}
+    if isinstance(tree, list):
+        return [each(function, branch) for branch in tree]
+    if isinstance(tree, tuple):
+        return getattr(tree, "_make", tuple)([each(function, branch) for branch in tree])
+    return function(tree)

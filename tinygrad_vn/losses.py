@@ -1,0 +1,200 @@
+"""Loss functions: `(prediction, target, reduction="mean")`, on values or plain arrays.
+
+`reduction` is "mean", "sum", or "none" to keep the separate terms.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .engine import ops
+from .engine.activations import LOG_SOFTMAX, SIGMOID, SOFTMAX, SOFTPLUS
+from .engine.node import Call
+from .engine.op import Op
+from .engine.operand import Operand
+from .engine.ops import CHAIN, EXP, LOG, WHERE, shape_of
+from .engine.payload import constant, copy_of, dtype_of, simplest
+from .engine.value import Value
+
+__all__ = ["binary_crossentropy", "categorical_crossentropy", "mae", "mse"]
+
+# A sigmoid or softmax rounds to exactly 0 or 1 long before its cross-entropy is large, so the
+# loss is computed from their input z. The gradient still flows through ŷ, as in the lesson. Only
+# where ∂L/∂ŷ · ∂ŷ/∂z would be inf · 0 does it go straight to z, by the two joined ops.
+
+BINARY_JOINED = Op(
+    "sigmoid_crossentropy",
+    lambda z, y: SOFTPLUS(-abs(z)) + z * np.where(z > 0, 1 - y, -y),
+    lambda out, z, y: (1 - y) * SIGMOID(z) - y * SIGMOID(-z),
+    lambda out, z, y: -z,
+    formulas=[lambda out, z, y: SIGMOID(z) - y, lambda out, z, y: -z],
+)
+BINARY = Op(
+    "binary_crossentropy",
+    lambda p, y, z: BINARY_JOINED(z, y),
+    lambda out, p, y, z: (1 - y) / SIGMOID(-z) - y / SIGMOID(z),
+    lambda out, p, y, z: -z,
+    None,
+    formulas=[
+        lambda out, p, y, z: -(y / p - (1 - y) / (1 - p)),
+        lambda out, p, y, z: LOG(1 - p) - LOG(p),
+        None,
+    ],
+)
+CATEGORICAL = Op(
+    "crossentropy",
+    lambda p, y, log_p: -CHAIN(y, log_p),
+    lambda out, p, y, log_p: -CHAIN(y, EXP(-log_p)),
+    lambda out, p, y, log_p: -log_p,
+    None,
+    formulas=[lambda out, p, y, log_p: -y / p, lambda out, p, y, log_p: -LOG(p), None],
+)
+
+
+def mse(prediction: Any, target: Any, reduction: str = "mean") -> Any:
+    """The mean of (ŷ − y)², with no factor ½. Shapes match, apart from axes of length 1."""
+    prediction, target = _paired(prediction, target)
+    return _reduce((prediction - target) ** 2, reduction)
+
+
+def mae(prediction: Any, target: Any, reduction: str = "mean") -> Any:
+    """The mean of |ŷ − y|. Shapes match, apart from axes of length 1."""
+    prediction, target = _paired(prediction, target)
+    return _reduce(abs(prediction - target), reduction)
+
+
+def binary_crossentropy(prediction: Any, target: Any, reduction: str = "mean") -> Any:
+    """The mean of −y log ŷ − (1 − y) log(1 − ŷ), for ŷ and y of one shape and from 0 to 1."""
+    p, y = _paired(prediction, target)
+    _check_probabilities(p, y, "sigmoid")
+    z = _before_activation(p, SIGMOID, lambda z, call: z)
+    if z is None:
+        with np.errstate(divide="ignore"):
+            return _reduce(-(CHAIN(y, LOG(p)) + CHAIN(1 - y, LOG(1 - p))), reduction)
+    if not _shown(p):
+        return _reduce(BINARY_JOINED(z, y), reduction)
+    terms = BINARY(p, y, z)
+    extreme = np.abs(z.payload) > _log_limit(p)
+    return _reduce(
+        WHERE(extreme, BINARY_JOINED(z, y), terms) if extreme.any() else terms, reduction
+    )
+
+
+def categorical_crossentropy(prediction: Any, target: Any, reduction: str = "mean") -> Any:
+    """The mean over samples of −Σ y log ŷ.
+
+    `prediction` is (m, C) probabilities, or (C,) for one sample. `target` is one-hot rows or
+    probabilities of that shape, or class numbers of shape (m,).
+    """
+    p = _real(prediction)
+    if shape_of(p)[-1:] in ((), (1,)):
+        raise ValueError(
+            f"categorical_crossentropy needs a probability for each class, but got shape "
+            f"{shape_of(p)}. For one output use a sigmoid and binary_crossentropy."
+        )
+    p, y = _paired(p, _as_rows(constant(target), p.shape))
+    _check_probabilities(p, y, "softmax")
+    log_p = _before_activation(p, SOFTMAX, lambda z, call: LOG_SOFTMAX(z, **call.params))
+    if log_p is None:
+        with np.errstate(divide="ignore"):
+            terms = -CHAIN(y, LOG(p))
+    elif not _shown(p):
+        terms = -CHAIN(y, log_p)
+    else:
+        terms = CATEGORICAL(p, y, log_p)
+        counts = True if getattr(y, "requires_grad", False) else _data(y) != 0
+        extreme = (log_p.payload < -_log_limit(p)) & counts
+        if extreme.any():
+            terms = WHERE(extreme, -CHAIN(y, log_p), terms)
+        terms = WHERE(counts, terms, 0.0)  # The other classes are on no path to the loss.
+    return _reduce(terms.sum(axis=-1), reduction)
+
+
+def _data(x: Any) -> Any:
+    return x.payload if isinstance(x, Value) else x
+
+
+def _real(x: Any) -> Any:
+    x = constant(x)
+    return x if dtype_of(x).kind == "f" else copy_of(x)
+
+
+def _paired(prediction: Any, target: Any) -> tuple[Any, Any]:
+    """Both in the prediction's shape and dtype: (m, 1) against (m,) must not become m × m."""
+    prediction, target = _real(prediction), constant(target)
+    shape, given = shape_of(prediction), shape_of(target)
+    if [n for n in shape if n != 1] != [n for n in given if n != 1]:
+        raise ValueError(f"the predictions have shape {shape}, but the targets have shape {given}")
+    if 0 in shape:
+        raise ValueError(f"there is no loss for an empty set: the predictions have shape {shape}")
+    if given != shape:
+        target = ops.RESHAPE(target, shape=shape)
+    if dtype_of(target) != dtype_of(prediction):
+        target = ops.ASTYPE(target, dtype=dtype_of(prediction))
+    if isinstance(prediction, Value) and not isinstance(target, Value):
+        target = Value(target, label="y", requires_grad=False)
+    return prediction, target
+
+
+def _as_rows(target: Any, shape: ops.Shape) -> Any:
+    """Class numbers as one-hot rows; rows as they are."""
+    if np.size(target) * shape[-1] != np.prod(shape):
+        return target
+    labels = ops.RESHAPE(_data(target), shape=(*shape[:-1], 1))
+    rows = labels == np.arange(shape[-1])
+    if isinstance(rows, np.ndarray) and not rows.any(axis=-1).all():
+        wrong = labels[~rows.any(axis=-1)].flat[0]
+        raise ValueError(f"label {wrong:g} is not one of the class numbers 0 to {shape[-1] - 1}")
+    return rows
+
+
+def _check_probabilities(prediction: Any, target: Any, activation: str) -> None:
+    for x, advice in (
+        (prediction, f"predictions; pass them through a {activation} first"),
+        (target, "targets"),
+    ):
+        data = _data(x)
+        if not isinstance(data, Operand) and (np.min(data) < 0 or np.max(data) > 1):
+            raise ValueError(
+                f"cross-entropy needs numbers from 0 to 1, but found {np.min(data):g} to "
+                f"{np.max(data):g} in the {advice}"
+            )
+
+
+def _before_activation(p: Any, activation: Op, take: Callable[[Value, Call], Any]) -> Any:
+    """`take(z)`, rearranged as `p` was, if `p` is `activation(z)`; otherwise None."""
+    moves: list[Call] = []
+    node = p
+    while isinstance(node, Value) and (call := node.call):
+        if node.payload is not call.seen[0] and not np.array_equal(node.payload, call.seen[0]):
+            return None  # Its data was changed by hand.
+        if call.op is activation:
+            z = call.inputs[0].as_seen(call.seen[1])
+            z = take(z if p.requires_grad else Value.wrap(z.payload), call)
+            for move in reversed(moves):
+                z = move.op(z, **move.params)
+            return z
+        if call.op.kind != "move" or len(call.inputs) != 1:
+            return None
+        moves.append(call)
+        node = call.inputs[0]
+    return None
+
+
+def _shown(p: Value) -> bool:
+    """Whether anyone can look at ∂L/∂ŷ. Nobody can in compiled code, or with no graph."""
+    return p.requires_grad and not isinstance(p.payload, Operand)
+
+
+def _log_limit(p: Value) -> float:
+    """The size of log ŷ past which 1/ŷ², which second derivatives need, would overflow."""
+    return float(np.log(np.finfo(p.dtype).max)) / 2 - 1
+
+
+def _reduce(terms: Any, reduction: str) -> Any:
+    if reduction not in ("mean", "sum", "none"):
+        raise ValueError(f'reduction is "mean", "sum" or "none", not {reduction!r}')
+    if reduction != "none" and shape_of(terms):
+        terms = getattr(terms, reduction)()
+    return simplest(terms)
