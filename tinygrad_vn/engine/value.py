@@ -219,6 +219,11 @@ class Value(Node):
         """A constant with the same data and label."""
         return Value(self._data, self._label, requires_grad=False)
 
+    def cast(self, dtype: Any) -> None:
+        """Change this leaf's precision in place. `astype` makes a new node instead."""
+        if self.dtype != dtype:
+            self._data, self._grad, self._live = copy_of(self._data, dtype), None, False
+
     def item(self) -> float:
         """The only entry, as a float."""
         if self.size != 1:

@@ -1,0 +1,256 @@
+"""Linear, logistic and softmax regression: one dense layer, ready to fit."""
+
+import math
+import warnings
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ..engine.value import Value
+from ..optim import SGD, Optimizer
+from .callbacks import Callback
+from .data import Array, Data, as_numbers, in_blocks
+from .divergence import likely_cause
+from .layers import Dense
+from .model import Sequential
+from .weights import Entry, Weights
+from .whitening import WhitenedDescent
+
+
+class ConvergenceWarning(UserWarning):
+    """`fit` ran out of epochs before it reached the best weights."""
+
+
+class _UntilFlat(Callback):
+    """Stops when the slope is down to `goal`, and warns if it ends above `enough`."""
+
+    def __init__(self, descent: WhitenedDescent, goal: float, enough: float, every: int) -> None:
+        self.descent, self.goal, self.enough, self.every = descent, goal, enough, every
+        self.last = math.inf
+
+    def on_epoch_end(self, model: Any, epoch: int, logs: dict[str, float]) -> bool:
+        last, self.last = self.last, self.descent.slope.data
+        # Without momentum the slope always shrinks, until only rounding errors are left of it.
+        rounding = not self.descent.momentum and 0.9 * last <= self.last <= self._enough(model)
+        return bool(rounding or self.last <= self.goal)
+
+    def _enough(self, model: Any) -> float:
+        rounding = 100 * np.finfo(model.dtype).eps * np.abs(model.layers[0].b.payload).max()
+        return float(self.enough + rounding)
+
+    def on_train_end(self, model: Any) -> None:
+        slope = self.descent.slope.data
+        model.converged = slope <= self._enough(model)
+        if not model.converged and model.history.get("accuracy", [0])[-1] < 1:
+            warnings.warn(
+                f"{type(model).__name__} did not converge in {len(model.history['loss'])} epochs: "
+                f"the loss still has a slope of {slope:.2g}. Allow more epochs, or fit again.",
+                ConvergenceWarning,
+                stacklevel=6,
+            )
+
+
+class _LinearModel(Sequential):
+    """One dense layer that takes its size from the first data, and is fitted in one of two ways.
+
+    `fit(X, y)` descends to the best weights on features of any scale, within `epochs` (1,000 by
+    default). If it does not get there it warns, and `.converged` is false. `fit(X, y, lr=…)` is
+    the lesson's plain gradient descent on the raw features. Each step takes all rows, unless
+    `batch_size` is given.
+    """
+
+    _flat_output, _verbose = True, False
+    _loss: ClassVar[str]
+    _plain_epochs = 1000
+    converged: bool | None = None  # None unless the latest `fit` chose its own rate.
+
+    def __init__(self, *, seed: int | None = None, dtype: Any = "float64") -> None:
+        super().__init__(seed=seed, dtype=dtype)
+        self.compile(loss=self._loss, metrics=[] if self._loss == "mse" else ["accuracy"])
+        self.optimizer = None
+
+    @property
+    def _layer(self) -> Dense:
+        self._require_built()
+        (layer,) = (layer for layer in self.layers if isinstance(layer, Dense))
+        return layer
+
+    def build(self, input_shape: Any, rng: np.random.Generator | None = None) -> None:
+        self._require_built()
+
+    def _start(self, X: Array, units: int, activation: str) -> None:
+        if X.ndim != 2:
+            raise ValueError(
+                f"X has shape {X.shape}, but needs shape (m, n): X.reshape(len(X), -1)"
+            )
+        self.add(Dense(units, activation, input_shape=X.shape[1:]))
+        self._layer.w.data = 0
+
+    @property
+    def theta(self) -> Array:
+        """The weights, bias first: shape (n + 1,), or (C, n + 1) with one row for each output."""
+        rows = np.vstack([self._layer.b.payload, self._layer.w.payload]).T
+        theta = rows[0] if len(rows) == 1 else rows
+        theta.flags.writeable = False  # It is a copy, so a write to it would be lost.
+        return theta
+
+    @theta.setter
+    def theta(self, theta: Any) -> None:
+        rows = np.atleast_2d(as_numbers("theta", theta))
+        self.set_weights([rows[:, 1:].T, rows[:, 0]])
+
+    def _plan(
+        self,
+        data: Data,
+        epochs: int | None,
+        size: int | None,
+        lr: float | None,
+        hooks: list[Callback],
+    ) -> tuple[int, int, Optimizer]:
+        rows, self.converged = len(data.X), None
+        size = min(size or rows, rows)
+        if self.optimizer is not None:  # The user compiled the model with one.
+            return super()._plan(data, epochs or self._plain_epochs, size, lr, hooks)
+        if lr is not None:
+            return epochs or self._plain_epochs, size, SGD(lr=lr)
+        # A small batch sees only part of the bowl, which can be steeper than the whole.
+        caution = 1 if size == rows else min(1, size / (8 * (data.X.shape[1] + 1)))
+        if self._objective.reduction == "sum":
+            caution /= size * self._layer.units
+        until = self._descent(data, caution)
+        hooks.insert(0, until)
+        return epochs or 1000, size, until.descent
+
+    def _descent(self, data: Data, caution: float) -> _UntilFlat:
+        raise NotImplementedError
+
+
+class LinearRegression(_LinearModel):
+    """h = θ₀ + θ₁x₁ + … + θₙxₙ, trained on the mean squared error.
+
+    `fit(X, y)` descends to the least-squares θ on features of any scale, or warns that `epochs`
+    were too few. `fit(X, y, lr=0.01, epochs=50)` is the lesson's run on the raw features.
+
+    Args:
+        theta: The start, of shape (n + 1,), bias first. By default it is drawn from N(0, 1).
+
+    Attributes:
+        theta_path: θ before each step of the latest `fit` and after the last: (steps + 1, n + 1).
+    """
+
+    _loss, _plain_epochs, _output_label = "mse", 50, "h"
+
+    def __init__(
+        self, theta: Any = None, seed: int | None = None, *, dtype: Any = "float64"
+    ) -> None:
+        super().__init__(seed=seed, dtype=dtype)
+        self.theta_path: Array = np.empty((0, 0))
+        if theta is not None:
+            start = as_numbers("theta", theta)
+            if start.ndim != 1 or len(start) < 2:
+                raise ValueError(
+                    f"theta is the bias and one weight for each feature, not {theta!r}"
+                )
+            self._start(start[None, 1:], 1, "linear")
+            self.theta = start
+
+    def _meet(self, X: Array, y: Array) -> None:
+        if y.size != len(y) or y.dtype.kind == "U":
+            raise ValueError(f"y must be one number for each row, not {y.dtype} of shape {y.shape}")
+        self._start(X, 1, "linear")
+        self.theta = np.random.default_rng(self.seed).normal(size=X.shape[1] + 1)
+
+    def _descent(self, data: Data, caution: float) -> _UntilFlat:
+        # The whitened bowl has curvature 2, so this rate halves the distance at each step.
+        descent = WhitenedDescent(self._layer.w, self._layer.b, data, lr=0.25 * caution)
+        scale, eps = math.sqrt(self._objective.ordinary_loss(data.y)) or 1, np.finfo(self.dtype).eps
+        return _UntilFlat(descent, float(eps * scale), float(eps**0.5 * scale), every=5)
+
+    @property
+    def weights(self) -> Weights:
+        """θ by name, to read or assign: "theta_0" is the bias."""
+        if not self._shapes:
+            return super().weights
+        w, b = self._layer.w, self._layer.b
+        entries = [Entry(b, (0,)), *(Entry(w, (j, 0)) for j in range(len(w)))]
+        return Weights(super().weights.tensors, {f"theta_{j}": e for j, e in enumerate(entries)})
+
+    def _watched(self) -> list[Value]:
+        return [self._layer.b, self._layer.w]
+
+    def _keep_watched(self, logs: list[Array]) -> None:
+        before = [np.hstack([logs[0], logs[1][..., 0]])] if logs else []
+        self.theta_path = np.vstack([*before, self.theta])
+
+    def _divergence_cause(self, rate: float, data: Data) -> str:
+        blocks = (np.hstack([np.ones((len(block), 1)), block]) for block in in_blocks(data.X))
+        moments = sum(block.T @ block for block in blocks) / len(data.X)
+        return (
+            f"{likely_cause(rate, data.X)} On these rows plain descent is stable only below "
+            f"{1 / np.linalg.eigvalsh(moments)[-1]:.3g}; without lr, fit handles any scale."
+        )
+
+    def score(self, X: Any, y: Any) -> float:
+        """R²: the share of the variance of `y`, of shape (m,), that the model explains."""
+        data, _ = self._data(X, y, None, None)
+        error, variance = np.mean((self.predict(data.X) - data.y) ** 2), np.var(data.y)
+        return float(1 - error / variance) if variance else float(error == 0)
+
+
+class _LinearClassifier(_LinearModel):
+    _activation: ClassVar[str]
+
+    def _meet(self, X: Array, y: Array) -> Array | None:
+        classes, count = None, y.shape[-1]
+        if y.size == len(y):
+            classes = np.unique(y)
+            count = len(classes)
+            if classes.dtype.kind == "f" and (classes % 1).any():
+                raise ValueError(
+                    f"y holds fractions such as {classes[classes % 1 != 0][0]}, not class labels. "
+                    "To predict values, use LinearRegression."
+                )
+            if count < 2:
+                raise ValueError(
+                    f"y holds only the label {classes[0].item()!r}; it needs two or more"
+                )
+            if count == 2 and self._activation == "sigmoid":
+                count = 1
+        self._start(X, count, self._activation)
+        numbered = classes is None or classes.tolist() == list(range(len(classes)))
+        self.classes = None if numbered else classes
+        return self.classes
+
+    def _descent(self, data: Data, caution: float) -> _UntilFlat:
+        units, (rows, columns) = self._layer.units, data.X.shape
+        # One over the largest curvature of the loss: 1/2 for softmax, 1/4 for each of C sigmoids.
+        rate = 2 if self._activation == "softmax" else 4 * units
+        descent = WhitenedDescent(
+            self._layer.w,
+            self._layer.b,
+            data,
+            lr=rate * caution,
+            momentum=0.9,
+            damping=min(1, (columns / rows) ** 2) * 100,
+        )
+        return _UntilFlat(descent, 1e-7, 2e-3, every=25)
+
+    def score(self, X: Any, y: Any) -> float:
+        """The accuracy on labels `y`."""
+        return self.evaluate(X, y)["accuracy"]
+
+
+class LogisticRegression(_LinearClassifier):
+    """A sigmoid of a linear sum, trained on binary cross-entropy; one-vs-rest for more classes.
+
+    `fit(X, y)` descends to the best weights on features of any scale, within 1,000 epochs by
+    default. `fit(X, y, lr=…)` is plain gradient descent. The weights start at zero.
+    """
+
+    _loss, _activation = "binary_crossentropy", "sigmoid"
+
+
+class SoftmaxRegression(_LinearClassifier):
+    """A softmax of one linear sum for each class. It is fitted as `LogisticRegression` is."""
+
+    _loss, _activation = "categorical_crossentropy", "softmax"

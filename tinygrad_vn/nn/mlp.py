@@ -1,0 +1,93 @@
+"""The multi-layer perceptron, ready to fit."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..checks import choice
+from ..optim import SGD, Adam, Optimizer
+from .callbacks import Callback
+from .data import Data, in_blocks
+from .layers import Dense, Rescale, Standardize, mean_and_std
+from .model import Sequential
+
+_LOSSES = {"sigmoid": "binary_crossentropy", "softmax": "categorical_crossentropy", "linear": "mse"}
+
+
+class MLP(Sequential):
+    """Dense layers of the given sizes: `MLP([2, 3, 3, 1])` is the lesson's network.
+
+    A classifier with sigmoid layers trains by SGD at rate 1, and all others by Adam at 0.003. By
+    default `fit` takes batches of 32, for 5 epochs or 5,000 steps, whichever is more.
+
+    If the first `fit` has no `lr`, and the features or regression targets are far from the scale
+    that the starting weights suit, the model gains a layer that scales them.
+
+    Args:
+        sizes: The number of inputs, then the units of each layer.
+        activation: That of the hidden layers.
+        output: "linear" for regression. By default "sigmoid" for one unit and else "softmax".
+    """
+
+    _flat_output = True
+
+    def __init__(
+        self,
+        sizes: Sequence[int],
+        activation: Any = "sigmoid",
+        *,
+        output: str | None = None,
+        seed: int | None = None,
+        dtype: Any = "float64",
+    ) -> None:
+        if not isinstance(sizes, Sequence | np.ndarray) or len(sizes) < 2:
+            raise ValueError(
+                f"sizes lists the inputs and each layer's units: [2, 3, 1], not {sizes}"
+            )
+        output = output or ("sigmoid" if sizes[-1] == 1 else "softmax")
+        loss = choice("output", output, _LOSSES)
+        layers = [*(Dense(units, activation) for units in sizes[1:-1]), Dense(sizes[-1], output)]
+        super().__init__(layers, input_shape=(sizes[0],), seed=seed, dtype=dtype)
+        classifier = loss != "mse"
+        lesson = classifier and layers[0].activation == "sigmoid"
+        self.compile(
+            loss=loss,
+            optimizer=SGD(lr=1.0) if lesson else Adam(lr=0.003),
+            metrics=["accuracy"] if classifier else [],
+        )
+        self._start = self._fingerprint()
+
+    def _fingerprint(self) -> list[float]:
+        return [float(np.sum(p.payload)) for p in self.parameters()]
+
+    def _plan(
+        self,
+        data: Data,
+        epochs: int | None,
+        size: int | None,
+        lr: float | None,
+        hooks: list[Callback],
+    ) -> tuple[int, int, Optimizer]:
+        untouched = vars(self).pop("_start", None) == self._fingerprint()
+        if untouched and lr is None:
+            self._add_scaling(data)
+        size = size or 32
+        epochs = epochs or max(5, math.ceil(5000 / math.ceil(len(data.X) / size)))
+        return super()._plan(data, epochs, size, lr, hooks)
+
+    def _add_scaling(self, data: Data) -> None:
+        before = (
+            [Standardize()] if _far_from_unit_scale(*mean_and_std(in_blocks(data.X))[1:]) else []
+        )
+        after = []
+        if self._last_activation == "linear":
+            _, mean, std = mean_and_std(in_blocks(data.y.reshape(-1, 1)))
+            if _far_from_unit_scale(mean, std):
+                after = [Rescale(float(std[0]) or 1.0, float(mean[0]))]
+        self._arrange([*before, *self.layers, *after])
+
+
+def _far_from_unit_scale(mean: Any, std: Any) -> bool:
+    return bool(np.hypot(mean, std).max() > 3 or 0 < std.max() < 0.1)

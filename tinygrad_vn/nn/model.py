@@ -1,0 +1,331 @@
+"""`Sequential`: a stack of layers that can be trained, scored, explained and saved."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from importlib.util import find_spec
+from typing import Any, Self
+
+import numpy as np
+
+from .. import losses, optim
+from ..checks import choice, number, whole_number
+from ..engine.mode import no_grad
+from ..engine.value import Value
+from . import saving
+from .batches import Batches
+from .callbacks import Callback, as_callback
+from .data import Array, Data, features, hold_out, in_blocks, require_finite, row_weights, targets
+from .divergence import likely_cause
+from .eager import EagerLoop
+from .layers import ACTIVATIONS, Dense, Standardize
+from .module import Module, training_mode
+from .network import Network
+from .objective import Objective, class_numbers, encode
+from .training import Training, run_steps
+
+_SCORING_ROWS = 256
+
+
+class Sequential(Network):
+    """A model whose layers run one after another.
+
+    Args:
+        layers: More can follow with `add`.
+        input_shape: The shape of one sample. Without it, the first data decides.
+        seed: Fixes the starting weights, the shuffling and the dropout masks.
+        dtype: float32 or float64.
+
+    Attributes:
+        history: For the latest `fit`, each figure's list over the epochs.
+        classes: The label of each class, if labels are anything but 0, 1, 2, …
+        feature_names: The columns that the model was first fitted on, if they had names.
+    """
+
+    def __init__(
+        self,
+        layers: Iterable[Module] = (),
+        *,
+        input_shape: Any = None,
+        seed: int | None = None,
+        dtype: Any = "float32",
+    ) -> None:
+        super().__init__(layers, input_shape=input_shape, seed=seed, dtype=dtype)
+        self.history: dict[str, list[float]] = {}
+        self.classes: Array | None = None
+        self.feature_names: list[str] | None = None
+        self.objective: Objective | None = None
+        self.optimizer: optim.Optimizer | None = None
+        self._epochs_done = 0
+
+    def compile(
+        self,
+        *,
+        loss: str | Callable[..., Any],
+        optimizer: str | optim.Optimizer = "sgd",
+        metrics: Sequence[str] | None = None,
+    ) -> Self:
+        """Choose what `fit` trains for, and how.
+
+        Args:
+            loss: The name of a function in `tg.losses`, or a function `(prediction, target)`.
+            optimizer: One from `tg.optim`, or "sgd", "adam" or "adamw" with its defaults.
+            metrics: Any of "accuracy", "mse" and "mae".
+        """
+        if not isinstance(optimizer, optim.Optimizer):
+            optimizer = choice("optimizer", optimizer, optim.BY_NAME)()
+        self.objective, self.optimizer = Objective.of(loss, metrics), optimizer
+        return self
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        epochs: int | None = None,
+        batch_size: int | None = None,
+        *,
+        lr: float | None = None,
+        validation_split: float = 0.0,
+        validation_data: Sequence[Any] | None = None,
+        shuffle: bool = True,
+        callbacks: Iterable[Any] | None = None,
+        sample_weight: Any = None,
+        verbose: bool | int | None = None,
+        jit: bool | None = None,
+    ) -> Self:
+        """Train, going on from the current weights. The figures go to `.history`.
+
+        Args:
+            X: The samples, of shape (m, *input_shape).
+            y: Targets in the output's shape, or m labels: class numbers or text.
+            epochs: The passes over the data. For `Sequential`, by default 1.
+            batch_size: The rows in each step. For `Sequential`, by default 32.
+            lr: A new learning rate for the optimiser.
+            validation_split: The fraction of rows, from the end, to score and not train on.
+            validation_data: `(X, y)` to score after each epoch instead.
+            shuffle: Take the rows in a new order in each epoch.
+            callbacks: `Callback`s, or functions `(model, epoch, logs)`.
+            sample_weight: Shape (m,): what to multiply each row's loss by.
+            verbose: Show progress bars, which all but the linear models do by default.
+            jit: Compile the step. By default it is compiled unless it holds code of yours.
+
+        Raises:
+            DivergenceError: The loss blew up. The history and the last good weights are kept.
+        """
+        epochs = None if epochs is None else whole_number("epochs", epochs)
+        batch_size = None if batch_size is None else whole_number("batch_size", batch_size)
+        lr = None if lr is None else number("the learning rate", lr, least=0)
+        hooks = [as_callback(callback) for callback in callbacks or ()]
+        if validation_split and validation_data is not None:
+            raise ValueError("give validation_split or validation_data, not both")
+
+        data, classes = self._data(X, y, sample_weight, self.classes, learning=True)
+        validation = None
+        if validation_split:
+            labels = data.y if data.y.shape[1:] != self.output_shape else class_numbers(data.y)
+            data, validation = hold_out(
+                data, validation_split, labels if self._classifies else None
+            )
+        elif validation_data is not None:
+            if not isinstance(validation_data, tuple | list) or len(validation_data) != 2:
+                raise TypeError("validation_data is a pair: (X, y)")
+            try:
+                validation, _ = self._data(validation_data[0], validation_data[1], None, classes)
+            except (TypeError, ValueError) as error:
+                raise type(error)(f"in validation_data, {error}") from None
+        self.classes, self.feature_names = classes, self.feature_names or _column_names(X)
+
+        epochs, batch_size, optimizer = self._plan(data, epochs, batch_size, lr, hooks)
+        self._adapt_scaling(data.X)
+        optimizer.attach(self.parameters())
+        batches = Batches(
+            len(data.X), batch_size, self.seed if shuffle else None, self._epochs_done
+        )
+        loop = self._loop_class(jit, optimizer)
+        training = Training(self, self._objective, optimizer, data, batches, validation, loop)
+        training.run(epochs, hooks, self._verbose if verbose is None else bool(verbose))
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """The outputs, values or probabilities, of shape (m, *output_shape)."""
+        rows, single = self._features(X)
+        outputs = np.concatenate([*self._through(rows, self._on_rows)])
+        return outputs[0] if single else outputs
+
+    def classify(self, X: Any, threshold: float = 0.5) -> Array:
+        """The label of each sample, of shape (m,).
+
+        With one output, a probability of at least `threshold` means the second class. With
+        several, the largest wins.
+        """
+        threshold = number("threshold", threshold)
+        outputs = self.predict(X)
+        if self.objective and not self._classifies:
+            raise ValueError("this model predicts values, not classes; use predict")
+        single = outputs.shape == self.output_shape
+        numbers = class_numbers(outputs[None] if single else outputs, threshold)
+        labels = numbers if self.classes is None else self.classes[numbers]
+        return labels[0] if single else labels  # type: ignore[no-any-return]
+
+    def evaluate(
+        self, X: Any, y: Any, batch_size: int | None = None, *, sample_weight: Any = None
+    ) -> dict[str, float]:
+        """The loss and the metrics over all rows. `batch_size` changes only the memory used."""
+        size = _SCORING_ROWS if batch_size is None else whole_number("batch_size", batch_size)
+        return self._score(EagerLoop([]), self._data(X, y, sample_weight, self.classes)[0], size)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the whole model, with its training state, to one file for `tg.load`."""
+        saving.save(self, path)
+
+    def save_weights(self, path: str | os.PathLike[str]) -> None:
+        """Write the weights, the input scaling and the class names to one file."""
+        saving.save_weights(self, path)
+
+    def load_weights(self, path: str | os.PathLike[str]) -> Self:
+        """Take the weights from a file of `save` or `save_weights`, if all of them fit."""
+        saving.load_weights(self, path)
+        return self
+
+    # What the ready-made models do differently.
+
+    _verbose = True
+
+    def _meet(self, X: Array, y: Array) -> Array | None:
+        """Get ready for the first data, and give the class labels if this decides them."""
+        return None
+
+    def _plan(
+        self,
+        data: Data,
+        epochs: int | None,
+        size: int | None,
+        lr: float | None,
+        hooks: list[Callback],
+    ) -> tuple[int, int, optim.Optimizer]:
+        """The epochs, the batch size and the optimiser for one `fit`. It may add to `hooks`."""
+        if self.optimizer is None:
+            raise ValueError("this model has no optimiser; call model.compile(loss=…, optimizer=…)")
+        if lr is not None:
+            self.optimizer.lr = lr
+        return epochs or 1, size or 32, self.optimizer
+
+    def _watched(self) -> list[Value]:
+        """The values to log before every step, for `_keep_watched`."""
+        return []
+
+    def _keep_watched(self, logs: list[Array]) -> None:
+        pass
+
+    def _divergence_cause(self, rate: float, data: Data) -> str:
+        return likely_cause(rate, data.X)
+
+    # The parts of `fit`.
+
+    @property
+    def _objective(self) -> Objective:
+        if self.objective is None:
+            raise ValueError("this model has no loss yet; call model.compile(loss=…, optimizer=…)")
+        return self.objective
+
+    @property
+    def _last_activation(self) -> Any:
+        return getattr(self.layers[-1], "activation", None)
+
+    @property
+    def _classifies(self) -> bool:
+        objective = self._objective
+        probabilities = self._last_activation in ("sigmoid", "softmax")
+        return probabilities or objective.is_crossentropy or "accuracy" in objective.metrics
+
+    def _features(self, X: Any) -> tuple[Array, bool]:
+        return super()._features(self._in_fitted_order(X))
+
+    def _in_fitted_order(self, X: Any) -> Any:
+        names = _column_names(X)
+        if not names or not self.feature_names or names == self.feature_names:
+            return X
+        if missing := [name for name in self.feature_names if name not in names]:
+            raise ValueError(f"X lacks the column(s) {missing} that the model was fitted on")
+        return X[self.feature_names]
+
+    def _data(
+        self, X: Any, y: Any, sample_weight: Any, classes: Array | None, learning: bool = False
+    ) -> tuple[Data, Array | None]:
+        """Checked rows, and the class labels: `classes`, or else those in `y`."""
+        objective = self._objective
+        rows, single = features(self._in_fitted_order(X), self.input_shape, self.dtype)
+        given, weights = (
+            targets(y, len(rows), single),
+            row_weights(sample_weight, len(rows), self.dtype),
+        )
+        if learning and not self._shapes:
+            classes = self._meet(rows, given)
+        self.build(rows.shape[1:])
+        self._check_output(objective)
+        if given.dtype.kind == "U" and classes is None and not learning and self._classifies:
+            raise ValueError("y holds text labels, but this model was not fitted on any")
+        encoded, classes = encode(given, self.output_shape, objective, classes, self._classifies)
+        require_finite("y", encoded, self.dtype)
+        return Data(rows, encoded, weights), classes
+
+    def _check_output(self, objective: Objective) -> None:
+        if objective.is_crossentropy and isinstance(self.layers[-1], Dense):
+            binary = objective.loss is losses.binary_crossentropy
+            fitting = ("sigmoid", "softmax") if binary else ("softmax",)
+            if not binary and self._shapes[-1] == (1,):
+                raise ValueError("one output needs a sigmoid and binary_crossentropy")
+            if self._last_activation in ACTIVATIONS and self._last_activation not in fitting:
+                raise ValueError(
+                    f"{objective.loss.__name__} needs probabilities, but the last layer's "
+                    f'activation is {self._last_activation}. Give it activation="{fitting[0]}".'
+                )
+
+    def _through(self, rows: Array, forward: Callable[[Array], Value]) -> Iterator[Array]:
+        for block in in_blocks(
+            rows, 2**20 * rows[0].size // max(map(np.prod, [rows.shape[1:], *self._shapes]))
+        ):
+            with no_grad(), training_mode(False):
+                out = forward(block).payload
+            yield out
+
+    def _adapt_scaling(self, X: Array) -> None:
+        for i, layer in enumerate(self.layers):
+            if isinstance(layer, Standardize) and not layer.rows.data:
+
+                def before(block: Array, earlier: list[Module] = self.layers[:i]) -> Value:
+                    x = Value(block, requires_grad=False, dtype=self.dtype)
+                    for other in earlier:
+                        x = other(x)
+                    return x
+
+                layer.adapt_to_batches(self._through(X, before))
+
+    def _loop_class(self, jit: bool | None, optimizer: optim.Optimizer) -> Any:
+        if jit is None:
+            modules = [self, *(x for x in self.parts().values() if isinstance(x, Module))]
+            parts = [*modules, optimizer, *filter(None, [optimizer.schedule])]
+            jit = (
+                self._objective.is_builtin
+                and all(type(part).__module__.startswith("tinygrad_vn.") for part in parts)
+                and all(x.activation in ACTIVATIONS for x in modules if isinstance(x, Dense))
+            )
+        if not jit or find_spec("llvmlite") is None:
+            return EagerLoop
+        from ..compiler import Loop
+
+        return Loop
+
+    def _score_step(self, x: Any, y: Any, weights: Any = None) -> list[Any]:
+        with no_grad(), training_mode(False):
+            return self._objective.measure(self._on_rows(x), y, weights)[1]
+
+    def _score(self, loop: Any, data: Data, size: int = _SCORING_ROWS) -> dict[str, float]:
+        batches = Batches(len(data.X), size)
+        results = run_steps(loop, self._score_step, data, batches, 0, batches.per_epoch)
+        figures = self._objective.combine(np.stack(results, -1, dtype=np.float64), batches.sizes)
+        return dict(zip(self._objective.names, figures.tolist(), strict=True))
+
+
+def _column_names(X: Any) -> list[str] | None:
+    names = list(getattr(X, "columns", ()))
+    return names if names and all(isinstance(name, str) for name in names) else None

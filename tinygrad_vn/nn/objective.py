@@ -1,0 +1,168 @@
+"""What a model is trained for: its loss and metrics, and the form that they need targets in."""
+
+import inspect
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .. import losses
+from ..checks import choice
+from ..engine.mode import no_grad
+from ..engine.ops import ASTYPE, RESHAPE, Shape
+from ..engine.value import Value
+from .data import Array, in_blocks
+
+LOSSES: dict[str, Callable[..., Any]] = {
+    **{name: getattr(losses, name) for name in losses.__all__},
+    "mean_squared_error": losses.mse,
+    "mean_absolute_error": losses.mae,
+    "sparse_categorical_crossentropy": losses.categorical_crossentropy,
+}
+
+
+def class_numbers(outputs: Any, threshold: float = 0.5) -> Any:
+    """The class of each row of (m, C) scores, or of (m,) or (m, 1) probabilities."""
+    if math.prod(outputs.shape[1:]) == 1:
+        return (outputs.reshape(-1) >= threshold).astype(np.int64)
+    return np.argmax(outputs, axis=-1)
+
+
+def _accuracy(prediction: Value, y: Any) -> Any:
+    labels = y if y.ndim == 1 and prediction.size > len(y) else class_numbers(y)
+    return (class_numbers(prediction.payload) == labels).astype(np.float64).mean()
+
+
+METRICS: dict[str, Callable[[Value, Any], Any]] = {
+    "accuracy": _accuracy,
+    "mse": lambda prediction, y: losses.mse(prediction.payload, _rows(y, prediction).payload),
+    "mae": lambda prediction, y: losses.mae(prediction.payload, _rows(y, prediction).payload),
+}
+
+
+def _rows(y: Any, prediction: Value) -> Value:
+    """Targets in the prediction's shape and dtype. Class numbers become one-hot rows."""
+    if y.size < prediction.size:
+        y = y[:, None] == np.arange(prediction.shape[-1], dtype=np.int32)
+    y = ASTYPE(RESHAPE(y, shape=prediction.shape), dtype=prediction.dtype)
+    return Value.wrap(y).named("y")
+
+
+@dataclass(frozen=True)
+class Objective:
+    """A loss function, whether it takes the mean or the sum of a batch, and the metrics' names."""
+
+    loss: Callable[..., Any]
+    reduction: str = "mean"
+    metrics: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, loss: Any, metrics: Sequence[str] | None) -> "Objective":
+        """From the arguments of `compile`."""
+        names = [metrics] if isinstance(metrics, str) else metrics or ()
+        names = tuple(choice("metric", name, {known: known for known in METRICS}) for name in names)
+        if isinstance(loss, partial) and loss.func in LOSSES.values() and not loss.args:
+            reduction = loss.keywords.get("reduction", "mean")
+            return cls(
+                loss.func, choice("reduction", reduction, {"mean": "mean", "sum": "sum"}), names
+            )
+        return cls(loss if callable(loss) else choice("loss", loss, LOSSES), metrics=names)
+
+    @property
+    def is_builtin(self) -> bool:
+        return self.loss in LOSSES.values()
+
+    @property
+    def is_crossentropy(self) -> bool:
+        return self.loss in (losses.binary_crossentropy, losses.categorical_crossentropy)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """What `measure` gives, in order."""
+        return ("loss", *self.metrics)
+
+    def loss_of(self, prediction: Value, y: Any, weights: Any = None) -> Value:
+        """The loss of a batch. With weights, each row's loss is multiplied by its own first."""
+        target = _rows(y, prediction)
+        if weights is None:
+            options = {"reduction": self.reduction} if self.is_builtin else {}
+            loss = self.loss(prediction, target, **options)
+        elif "reduction" in inspect.signature(self.loss).parameters:
+            terms = self.loss(prediction, target, reduction="none").reshape(len(y), -1)
+            loss = getattr(terms * weights.astype(terms.dtype)[:, None], self.reduction)()
+        else:
+            raise TypeError('sample_weight needs a loss that takes reduction="none"')
+        if not isinstance(loss, Value):
+            raise TypeError(f"the loss function must return a Value, not {type(loss).__name__}")
+        return loss.mean() if loss.shape else loss
+
+    def measure(self, prediction: Value, y: Any, weights: Any = None) -> tuple[Value, list[Any]]:
+        """The loss of a batch, and the payloads of all that `names` lists."""
+        loss = self.loss_of(prediction, y, weights)
+        with no_grad():
+            return loss, [loss.payload, *(METRICS[name](prediction, y) for name in self.metrics)]
+
+    def combine(self, figures: Array, sizes: Array) -> Array:
+        """(…, batches, names) figures of batches of `sizes` rows as (…, names) for all rows."""
+        combined: Array = np.einsum("...bn,b->...n", figures, sizes) / sizes.sum()
+        if self.reduction == "sum":
+            combined[..., 0] = figures[..., 0].sum(axis=-1)
+        return combined
+
+    def ordinary_loss(self, y: Array) -> float:
+        """About the loss for each row of a model that has learnt nothing."""
+        if self.loss not in (losses.mse, losses.mae):
+            return 1.0
+        with np.errstate(over="ignore"):
+            return sum(self.loss(0.0 * part, part, "sum") for part in in_blocks(y)) / y.size
+
+
+def encode(
+    y: Array, output: Shape, objective: Objective, classes: Array | None, classifies: bool
+) -> tuple[Array, Array | None]:
+    """Targets as class numbers or in the shape (m, *output), and the class names if there are any.
+
+    Args:
+        classes: The names that the model already knows.
+        classifies: Whether one number for each row is a class, where there are several outputs.
+    """
+    width, text = math.prod(output), y.dtype.kind == "U"
+    count = max(width, 2)
+    if y.size == len(y) and (text or classes is not None or (classifies and width > 1)):
+        y = y.reshape(-1)
+        if text and not classifies:
+            raise ValueError("y holds text, which needs a classifier and a cross-entropy loss")
+        if text and classes is None:
+            classes = np.unique(y)
+            if len(classes) != count:
+                raise ValueError(
+                    f"y has {len(classes)} classes ({_some(classes)}), but the model's "
+                    f"{width} output(s) stand for {count}"
+                )
+        known = np.arange(count) if classes is None else classes
+        if text != (known.dtype.kind == "U") or not (fits := np.isin(y, known)).all():
+            row = 0 if text != (known.dtype.kind == "U") else int(np.argmin(fits))
+            raise ValueError(
+                f"y[{row}] is {y[row].item()!r}, but this model's labels are {_some(known)}"
+            )
+        numbers = np.searchsorted(known, y).astype(np.int32)
+        return (numbers if width > 1 else numbers.reshape(-1, *output)), classes
+
+    if text or [n for n in y.shape[1:] if n != 1] != [n for n in output if n != 1]:
+        raise ValueError(f"y has shape {y.shape}, but the model gives shape {(len(y), *output)}")
+    if objective.is_crossentropy and not 0 <= y.min() <= y.max() <= 1:
+        row = np.argwhere((y < 0) | (y > 1))[0][0]
+        raise ValueError(f"y[{row}] is {y[row]}, but cross-entropy needs labels from 0 to 1")
+    if objective.loss is losses.categorical_crossentropy:
+        off = np.abs(y.sum(axis=-1, dtype=np.float64) - 1) > 1e-3
+        if off.any():
+            raise ValueError(f"y[{np.argwhere(off)[0][0]}] is not one-hot: it must add up to 1")
+    return y.reshape(len(y), *output), classes
+
+
+def _some(labels: Array) -> str:
+    shown = [repr(label) for label in labels.tolist()]
+    return ", ".join(shown if len(shown) <= 6 else [*shown[:3], "...", shown[-1]])

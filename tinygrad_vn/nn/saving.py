@@ -1,0 +1,138 @@
+"""A model as a record and arrays, for `archive` to write."""
+
+import dataclasses
+import os
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .. import optim
+from ..engine.value import Value
+from . import archive
+from .data import Array
+from .module import Module
+from .network import Network
+
+if TYPE_CHECKING:
+    from .model import Sequential
+
+Path = str | os.PathLike[str]
+
+
+def _plain(x: Any, owner: str) -> Any:
+    """A setting as JSON. Whatever is not a list or a single item becomes a dict with one key."""
+    if isinstance(x, Module):
+        config = x.config()
+        if isinstance(x, Network):
+            config = {"layers": x.layers, "input_shape": x.input_shape}
+            config |= {"seed": x.seed, "dtype": x.dtype.name}
+        name = type(x).__name__
+        return {"layer": [name, {key: _plain(item, name) for key, item in config.items()}]}
+    if isinstance(x, list):
+        return [_plain(item, owner) for item in x]
+    if isinstance(x, tuple):
+        return {"tuple": _plain(list(x), owner)}
+    if isinstance(x, dict):
+        return {"dict": [_plain(list(pair), owner) for pair in x.items()]}
+    if isinstance(x, np.generic):
+        return x.item()
+    if x is None or isinstance(x, int | float | str):
+        return x
+    raise TypeError(
+        f"cannot save the {type(x).__name__} that {owner} was made with: a model file holds no "
+        "code. Use save_weights, or a Module whose config() gives only numbers, text and lists."
+    )
+
+
+def _weights_part(model: "Sequential") -> tuple[dict[str, Any], dict[str, Any]]:
+    model._require_built()
+    record = {
+        "input_shape": model.input_shape,
+        "classes": None if model.classes is None else model.classes.tolist(),
+        "feature_names": model.feature_names,
+    }
+    return record, {name: value.payload for name, value in model.named_values().items()}
+
+
+def optimizer_state(model: "Sequential") -> dict[str, Value]:
+    """The optimiser's values under their names in the file."""
+    if model.optimizer is None:
+        return {}
+    names = {value: name for name, value in model.named_values().items()}
+    return {f"optimizer.{name}": value for name, value in model.optimizer.state(names).items()}
+
+
+def _optimizer_record(optimizer: optim.Optimizer | None) -> dict[str, Any] | None:
+    """None for no optimiser, and for one that holds the user's code."""
+    names: dict[Any, str] = {kind: name for name, kind in (optim.BY_NAME | optim.SCHEDULES).items()}
+    if optimizer is None or type(optimizer) not in names:
+        return None
+    schedule: Any = optimizer.schedule
+    if schedule is not None and type(schedule) not in names:
+        return None
+    return {
+        "name": names[type(optimizer)],
+        "options": {name: getattr(optimizer, name) for name in optimizer.options},
+        "schedule": schedule and [names[type(schedule)], dataclasses.asdict(schedule)],
+    }
+
+
+def save(model: "Sequential", path: Path) -> None:
+    """Write all that `tg.load` needs to go on where `model` is now."""
+    record, arrays = _weights_part(model)
+    objective, optimizer = model.objective, _optimizer_record(model.optimizer)
+    record |= {
+        "model": _plain(model, type(model).__name__),
+        "frozen": [name for name, v in model.named_values().items() if not v.requires_grad],
+        "objective": objective
+        and objective.is_builtin
+        and [objective.loss.__name__, objective.reduction, objective.metrics],
+        "optimizer": optimizer,
+        "epochs_done": model._epochs_done,
+        "history": list(model.history),
+    }
+    if optimizer:
+        arrays |= {name: value.payload for name, value in optimizer_state(model).items()}
+    arrays |= {f"history.{name}": np.array(x, np.float64) for name, x in model.history.items()}
+    if hasattr(model, "theta_path"):
+        arrays["theta_path"] = model.theta_path
+    archive.write(path, record, arrays)
+
+
+def save_weights(model: "Sequential", path: Path) -> None:
+    """Write only what `load_weights` reads."""
+    archive.write(path, *_weights_part(model))
+
+
+def load_weights(model: "Sequential", path: Path) -> None:
+    """Give `model` the weights in a file."""
+    record, arrays = archive.read(path)
+    model.build(record["input_shape"])
+    restore_weights(model, record, arrays, path)
+
+
+def restore_weights(
+    model: "Sequential", record: dict[str, Any], arrays: dict[str, Array], path: Path
+) -> None:
+    """Set the weights and the names that go with them, or none if the file does not fit."""
+    others = ("optimizer.", "history.", "theta_path")
+    restore(
+        model.named_values(), {k: v for k, v in arrays.items() if not k.startswith(others)}, path
+    )
+    model.classes = None if record["classes"] is None else np.array(record["classes"])
+    model.feature_names = record["feature_names"]
+
+
+def restore(values: dict[str, Value], arrays: dict[str, Array], path: Path) -> None:
+    """Set each value to the array of its name, if all names and shapes match."""
+    for name in {**values, **arrays}:
+        ours, theirs = (
+            f"shape {x[name].shape}" if name in x else "nothing" for x in (values, arrays)
+        )
+        if ours != theirs:
+            raise ValueError(
+                f"{path} does not match this model: for {name} the file has {theirs} and the "
+                f"model has {ours}"
+            )
+    for name, value in values.items():
+        value.data = arrays[name]

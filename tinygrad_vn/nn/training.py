@@ -1,0 +1,200 @@
+"""The one training loop, which every model's `fit` runs."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from ..engine.mode import recording
+from ..engine.value import Value
+from ..optim import Optimizer
+from .batches import Batches
+from .callbacks import Callback
+from .data import Array, Data
+from .divergence import DivergenceError, ended_badly, first_bad_step
+from .eager import EagerLoop
+from .module import training_mode
+from .objective import Objective
+from .progress import Progress
+
+if TYPE_CHECKING:
+    from .model import Sequential
+
+# Steps run in chunks of about this long. Between chunks come progress, Ctrl-C and checkpoints.
+_CHUNK_SECONDS = 0.05
+
+
+class _Checkpoint(NamedTuple):
+    steps_done: int
+    state: list[Any]
+
+
+class Training:
+    """One call of `fit`, on checked data."""
+
+    def __init__(
+        self,
+        model: "Sequential",
+        objective: Objective,
+        optimizer: Optimizer,
+        data: Data,
+        batches: Batches,
+        validation: Data | None,
+        make_loop: Callable[[Sequence[Value]], Any],
+    ) -> None:
+        self.model, self.objective, self.optimizer = model, objective, optimizer
+        self.data, self.batches, self.validation = data, batches, validation
+        named = model.named_values()
+        names = {value: name for name, value in named.items()}
+        self.values = EagerLoop([*named.values(), *optimizer.state(names).values()])
+        self.loop = make_loop(self.values.state)
+        self.good = self.older = _Checkpoint(0, self.values.read())
+        self.unfinished = np.empty((0, len(objective.names)))  # The current epoch's figures.
+        self.first_loss = self.reference = math.nan
+        self.watched: list[list[Array]] = []
+
+    def train_step(self, x: Any, y: Any, weights: Any = None) -> list[Any]:
+        """One step of gradient descent. Gives the figures and watched values from before it."""
+        watched = [value.detach().payload for value in self.model._watched()]
+        self.optimizer.zero_grad()
+        with training_mode(True), recording(True):
+            loss, figures = self.objective.measure(self.model._on_rows(x), y, weights)
+        loss.backward()
+        self.optimizer.step()
+        return [*figures, *watched]
+
+    def run(self, epochs: int, callbacks: Sequence[Callback], verbose: bool) -> None:
+        """Train. However this ends, the model is left with the state of a good step."""
+        model, per_epoch = self.model, self.batches.per_epoch
+        prefixes = ["", "val_"] if self.validation else [""]
+        model.history = {prefix + name: [] for prefix in prefixes for name in self.objective.names}
+        progress = Progress(epochs, per_epoch, verbose)
+        pauses = [callback.every for callback in callbacks]
+        pauses += [1] if self.validation or progress.each_epoch else []
+        pause, chunk = math.gcd(epochs, *pauses) * per_epoch, 1
+        grads = [p._grad for p in self.optimizer.params]
+        try:
+            self._call([callback.on_train_begin for callback in callbacks])
+            while (start := self.good.steps_done) < epochs * per_epoch:
+                stop = min(start + chunk, (start // pause + 1) * pause)
+                chunk = self._train_chunk(start, stop, chunk)
+                progress.show(stop, figures := self._latest_figures())
+                epoch, step = divmod(stop, per_epoch)
+                due = [c.on_epoch_end for c in callbacks if not step and epoch % c.every == 0]
+                if any(answer in (True,) for answer in self._call(due, epoch, figures)):
+                    break
+            self._call([callback.on_train_end for callback in callbacks])
+        finally:
+            progress.close()
+            self.values.write(self.good.state)
+            for p, grad in zip(self.optimizer.params, grads, strict=True):
+                p._grad = grad
+            model._epochs_done += len(model.history["loss"])
+            columns = zip(*self.watched, strict=True)
+            model._keep_watched([np.concatenate(c)[: self.good.steps_done] for c in columns])
+        if model.history["loss"] and ended_badly(model.history["loss"], self.reference):
+            raise self._failure(model.history["loss"][-1], len(model.history["loss"]))
+
+    def _call(self, hooks: Sequence[Callable[..., Any]], *args: Any) -> list[Any]:
+        """Let callbacks see the current state, and go on from whatever they make of it."""
+        if not hooks:
+            return []
+        self.values.write(self.good.state)
+        answers = [hook(self.model, *args) for hook in hooks]
+        self.good = self.older = _Checkpoint(self.good.steps_done, self.values.read())
+        self.loop.write(self.good.state)
+        return answers
+
+    def _steps(self, start: int, stop: int) -> list[Array]:
+        return run_steps(self.loop, self.train_step, self.data, self.batches, start, stop)
+
+    def _train_chunk(self, start: int, stop: int, chunk: int) -> int:
+        """Take these steps, check and record them, and say how many to take next time."""
+        began = time.perf_counter()
+        results = self._steps(start, stop)
+        ran = time.perf_counter()
+        state = self.loop.read()
+        finite = _all_finite(state)
+        # A large model takes longer chunks, so that checkpoints stay a small part of the time.
+        seconds = max(_CHUNK_SECONDS, 50 * (time.perf_counter() - ran))
+
+        count = len(self.objective.names)
+        figures = np.stack(results[:count], axis=-1, dtype=np.float64)
+        self.watched.append(results[count:])
+        summed, batches = self.objective.reduction == "sum", self.batches
+        if start == 0:
+            self.first_loss = figures[0, 0] * (batches.per_epoch if summed else 1)
+            ordinary = self.objective.ordinary_loss(self.data.y) * (batches.rows if summed else 1)
+            weight = 1 if self.data.weights is None else float(self.data.weights.mean())
+            self.reference = max(abs(self.first_loss), ordinary * weight)
+        bad = first_bad_step(figures[:, 0], 1 if summed else 1 / batches.per_epoch, self.reference)
+        if bad is not None or not finite:
+            loss = None if bad is None else figures[bad, 0]
+            bad = len(figures) if bad is None else bad
+            self._record(figures[:bad], validate=False)
+            self._go_back_to(start + bad - 1)
+            raise self._failure(loss, (start + bad - (loss is None)) // batches.per_epoch + 1)
+
+        self.older, self.good = self.good, _Checkpoint(stop, state)
+        self._record(figures, validate=True)
+        return max(1, min(16 * chunk, int((stop - start) * seconds / (ran - began + 1e-9))))
+
+    def _record(self, figures: Array, validate: bool) -> None:
+        """Add the epochs that these steps complete to the history."""
+        figures, per_epoch = np.concatenate([self.unfinished, figures]), self.batches.per_epoch
+        whole = len(figures) // per_epoch * per_epoch
+        self.unfinished = figures[whole:]
+        if not whole or (self.validation and not validate):
+            return
+        by_epoch = figures[:whole].reshape(-1, per_epoch, figures.shape[-1])
+        columns = self.objective.combine(by_epoch, self.batches.sizes).T.tolist()
+        if self.validation:
+            columns += [[x] for x in self.model._score(self.loop, self.validation).values()]
+        for figures_so_far, new in zip(self.model.history.values(), columns, strict=True):
+            figures_so_far += new
+
+    def _latest_figures(self) -> dict[str, float]:
+        if len(self.unfinished):
+            so_far = self.objective.combine(self.unfinished, np.ones(len(self.unfinished)))
+            return dict(zip(self.objective.names, so_far.tolist(), strict=True))
+        return {name: figures[-1] for name, figures in self.model.history.items()}
+
+    def _go_back_to(self, steps_done: int) -> None:
+        """Replay from a checkpoint. Steps are deterministic, so this finds the same weights."""
+        base = self.good if self.good.steps_done <= steps_done else self.older
+        self.good = base
+        if base.steps_done < steps_done:
+            self.loop.write(base.state)
+            self._steps(base.steps_done, steps_done)
+            if _all_finite(state := self.loop.read()):
+                self.good = _Checkpoint(steps_done, state)
+
+    def _failure(self, loss: float | None, epoch: int) -> DivergenceError:
+        if not math.isfinite(self.first_loss):
+            return DivergenceError(
+                f"the loss is {self.first_loss} before any training, so the learning rate is not "
+                "the cause. Check the starting weights, the size of the data and the loss."
+            )
+        what = "a weight became NaN or inf"
+        if loss is not None:
+            what = f"the loss went from {self.first_loss:.4g} to {loss:.4g}"
+        self.values.write(self.good.state)
+        return DivergenceError(
+            f"training diverged: {what} by epoch {epoch}. "
+            f"{self.model._divergence_cause(self.optimizer.rate, self.data)} "
+            "The model keeps its history and its last good weights."
+        )
+
+
+def run_steps(
+    loop: Any, step: Callable[..., Any], data: Data, batches: Batches, start: int, stop: int
+) -> list[Array]:
+    """Each result of `step`, stacked over steps `start` to `stop`."""
+    parts = [loop.run(step, data.arrays(), rows) for rows in batches.between(start, stop)]
+    return parts[0] if len(parts) == 1 else [np.concatenate(c) for c in zip(*parts, strict=True)]
+
+
+def _all_finite(state: Sequence[Any]) -> bool:
+    return all(np.isfinite(data).all() for data in state)

@@ -1,0 +1,240 @@
+"""Optimisers and learning-rate schedules.
+
+All that changes from step to step (the rate, the step count, the moments) is held in `Value`s.
+That lets the compiler trace `step` as it stands, and lets a saved model resume exactly.
+"""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from .checks import number, whole_number
+from .engine.value import Value
+
+__all__ = ["SGD", "Adam", "AdamW", "CosineSchedule", "Optimizer", "StepSchedule"]
+
+Schedule = Callable[[Any], Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class StepSchedule:
+    """Multiply the rate by `factor` after every `every` steps."""
+
+    every: int
+    factor: float = 0.1
+
+    def __post_init__(self) -> None:
+        whole_number("every", self.every)
+        number("factor", self.factor, above=0)
+
+    def __call__(self, steps_done: Any) -> Any:
+        return np.exp(np.floor(steps_done / self.every) * math.log(self.factor))
+
+
+@dataclass(frozen=True, kw_only=True)
+class CosineSchedule:
+    """Lower the rate along half a cosine wave, to `final` times itself after `steps` steps."""
+
+    steps: int
+    final: float = 0.0
+
+    def __post_init__(self) -> None:
+        whole_number("steps", self.steps)
+        number("final", self.final, least=0)
+
+    def __call__(self, steps_done: Any) -> Any:
+        wave = (1 + np.cos(np.pi * np.minimum(steps_done / self.steps, 1))) / 2
+        return self.final + (1 - self.final) * wave
+
+
+def _state(data: Any) -> Value:
+    return Value(data, requires_grad=False)
+
+
+def _scalar(x: Any) -> Any:
+    """NumPy's float64 scalars would turn float32 weights into float64; Python's do not."""
+    return float(x) if isinstance(x, np.generic) else x
+
+
+class Optimizer:
+    """The base of all optimisers. A subclass writes `update`, and may ask for `moments`.
+
+    Args:
+        params: The values to train. Leave it out when the optimiser goes to `compile`.
+        lr: The learning rate.
+        schedule: Given the number of steps done, the factor to multiply `lr` by.
+    """
+
+    moments = 0  # How many arrays of its own shape each parameter needs. They start at zero.
+    options: ClassVar[tuple[str, ...]] = ()  # The attributes that the constructor takes.
+
+    def __init__(
+        self, params: Iterable[Value] | None = None, *, lr: float, schedule: Schedule | None = None
+    ) -> None:
+        self._lr, self._steps = _state(0.0), _state(0.0)
+        self._moments: dict[Value, list[Value]] = {}
+        self.params: list[Value] = []
+        self.lr, self.schedule = lr, schedule
+        if params is not None:
+            self.attach(params)
+
+    @property
+    def lr(self) -> Any:
+        """The learning rate, before any schedule. It can be assigned at any time."""
+        return self._lr.data
+
+    @lr.setter
+    def lr(self, lr: Any) -> None:
+        traced = hasattr(lr, "_rank") and not isinstance(lr, Value)
+        self._lr.data = lr if traced else number("the learning rate", lr, least=0)
+
+    @property
+    def rate(self) -> Any:
+        """The rate of the next step: `lr` times the schedule's factor."""
+        if self.schedule is None:
+            return self.lr
+        return self.lr * _scalar(self.schedule(self._steps.data))
+
+    def attach(self, params: Iterable[Value]) -> None:
+        """Train `params` from now on. Those that were trained before keep their moments."""
+        if isinstance(params, int | float):
+            raise TypeError(f"pass the rate by keyword: {type(self).__name__}(lr={params})")
+        given = [params] if isinstance(params, Value) else list(params)
+        if not given:
+            raise ValueError("there are no parameters to train. Is the model's input_shape known?")
+        if not all(isinstance(p, Value) and p.op is None for p in given):
+            raise TypeError("an optimiser trains leaf Values, such as model.parameters()")
+        self.params = list(dict.fromkeys(given))
+        if not self._moments.keys() & self.params:
+            self._moments, self._steps.data = {}, 0.0
+        for p in self.params:
+            moments = self._moments.setdefault(p, [])
+            moments += [
+                _state(np.zeros(p.shape, p.dtype)) for _ in range(len(moments), self.moments)
+            ]
+
+    def state(self, names: dict[Value, str]) -> dict[str, Value]:
+        """Every value that a step reads or changes, given the names of the parameters."""
+        found = {"lr": self._lr, "steps": self._steps}
+        for p, moments in self._moments.items():
+            found |= {f"moment{i}.{names[p]}": m for i, m in enumerate(moments, 1) if p in names}
+        own = {k: v for k, v in vars(self).items() if isinstance(v, Value) and k[0] != "_"}
+        return found | own
+
+    def zero_grad(self) -> None:
+        """Set every parameter's gradient to zero."""
+        for p in self.params:
+            p.zero_grad()
+
+    def step(self) -> None:
+        """Update every parameter from its `.grad`."""
+        if not self.params:
+            raise RuntimeError(
+                f"this optimiser has no parameters. Write {type(self).__name__}(params, lr=…)."
+            )
+        rate = self.rate
+        self._steps.data += 1
+        for p in self.params:
+            if p.requires_grad:
+                self.update(p, rate, *self._moments[p])
+
+    def update(self, p: Value, rate: Any, *moments: Value) -> None:
+        """Change `p.data`, and the `.data` of its moments, by one step."""
+        raise NotImplementedError(f"{type(self).__name__} must define update(p, rate, *moments)")
+
+    def __repr__(self) -> str:
+        options = "".join(f", {name}={getattr(self, name)}" for name in self.options)
+        return f"{type(self).__name__}(lr={self.lr}{options})"
+
+
+class SGD(Optimizer):
+    """Gradient descent: w ← w − lr · g.
+
+    With `momentum`, v ← momentum · v + g takes the place of g; `nesterov` looks one step ahead.
+    """
+
+    options = ("momentum", "nesterov")
+
+    def __init__(
+        self,
+        params: Iterable[Value] | None = None,
+        *,
+        lr: float = 0.01,
+        momentum: float = 0.0,
+        nesterov: bool = False,
+        schedule: Schedule | None = None,
+    ) -> None:
+        self.momentum, self.nesterov = number("momentum", momentum, least=0, below=1), nesterov
+        if nesterov and not momentum:
+            raise ValueError("nesterov=True needs a momentum, such as 0.9")
+        super().__init__(params, lr=lr, schedule=schedule)
+
+    @property
+    def moments(self) -> int:  # type: ignore[override]
+        return 1 if self.momentum else 0
+
+    def update(self, p: Value, rate: Any, *moments: Value) -> None:
+        g = p.grad
+        if self.momentum:
+            if not moments:  # The momentum was switched on after training began.
+                self.attach(self.params)
+            (velocity,) = self._moments[p]
+            velocity.data = self.momentum * velocity.payload + g
+            g = g + self.momentum * velocity.payload if self.nesterov else velocity.payload
+        p.data -= rate * g
+
+
+class Adam(Optimizer):
+    """Steps of about `lr` in every entry: the running mean of g over the root of that of g²."""
+
+    moments = 2
+    options: ClassVar[tuple[str, ...]] = ("beta1", "beta2", "eps")
+
+    def __init__(
+        self,
+        params: Iterable[Value] | None = None,
+        *,
+        lr: float = 0.001,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        eps: float = 1e-8,
+        schedule: Schedule | None = None,
+    ) -> None:
+        self.beta1 = number("beta1", beta1, least=0, below=1)
+        self.beta2 = number("beta2", beta2, least=0, below=1)
+        self.eps = number("eps", eps, above=0)
+        super().__init__(params, lr=lr, schedule=schedule)
+
+    def update(self, p: Value, rate: Any, *moments: Value) -> None:
+        (mean, square), g = moments, p.grad
+        mean.data = self.beta1 * mean.payload + (1 - self.beta1) * g
+        square.data = self.beta2 * square.payload + (1 - self.beta2) * (g * g)
+        # Both means start at zero, so they fall short by these factors.
+        first, second = self._filled(self.beta1), self._filled(self.beta2) ** 0.5
+        p.data -= rate * second / first * mean.payload / (square.payload**0.5 + self.eps * second)
+
+    def _filled(self, beta: float) -> Any:
+        return 1 - _scalar(np.exp(self._steps.data * math.log(beta))) if beta else 1.0
+
+
+class AdamW(Adam):
+    """Adam that also shrinks every parameter by `lr · weight_decay` of itself at each step."""
+
+    options = (*Adam.options, "weight_decay")
+
+    def __init__(
+        self, params: Iterable[Value] | None = None, *, weight_decay: float = 0.01, **options: Any
+    ) -> None:
+        self.weight_decay = number("weight_decay", weight_decay, least=0)
+        super().__init__(params, **options)
+
+    def update(self, p: Value, rate: Any, *moments: Value) -> None:
+        p.data *= 1 - rate * self.weight_decay
+        super().update(p, rate, *moments)
+
+
+BY_NAME: dict[str, Callable[..., Optimizer]] = {"sgd": SGD, "adam": Adam, "adamw": AdamW}
+SCHEDULES: dict[str, Callable[..., Schedule]] = {"step": StepSchedule, "cosine": CosineSchedule}
