@@ -22,6 +22,7 @@ if TYPE_CHECKING:
         SoftmaxRegression,
         load,
     )
+    from .threads import get_num_threads, set_num_threads
 
 __version__ = "0.1.0"
 __all__ = [
@@ -37,6 +38,7 @@ __all__ = [
     "draw",
     "explain",
     "gelu",
+    "get_num_threads",
     "grad",
     "hessian",
     "jacobian",
@@ -52,6 +54,7 @@ __all__ = [
     "optim",
     "plot",
     "relu",
+    "set_num_threads",
     "sigmoid",
     "softmax",
     "softplus",
@@ -63,6 +66,7 @@ __all__ = [
 _MODULES = ("datasets", "losses", "metrics", "nn", "optim", "plot")
 _HOMES = {
     "chain_rule": ("Explanation", "draw", "explain"),
+    "threads": ("get_num_threads", "set_num_threads"),
     "labels": ("one_hot",),
     "nn": (
         "MLP",

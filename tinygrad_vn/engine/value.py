@@ -1,6 +1,7 @@
 """`Value`: a number or a tensor that remembers how it was computed."""
 
 from collections.abc import Callable
+from operator import iadd
 from typing import Any, Self
 
 import numpy as np
@@ -197,7 +198,7 @@ class Value(Node):
         with np.errstate(all="ignore"):
             for node, g in gradients(self, replacement(seed, self.shape, self.dtype, "the seed")):
                 if node._call is None and node._grad is not None:
-                    node._grad += g
+                    node._grad = iadd(node._grad, g) if type(g) is np.ndarray else node._grad + g
                 elif type(g) is not np.ndarray:
                     node._grad = g
                 elif node._call is None:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from importlib.util import find_spec
 from typing import Any, Self
 
 import numpy as np
@@ -140,8 +139,8 @@ class Sequential(Network):
         batches = Batches(
             len(data.X), batch_size, self.seed if shuffle else None, self._epochs_done
         )
-        loop = self._loop_class(jit, optimizer)
-        training = Training(self, self._objective, optimizer, data, batches, validation, loop)
+        jit = self._is_all_builtin(optimizer) if jit is None else jit
+        training = Training(self, self._objective, optimizer, data, batches, validation, jit)
         training.run(epochs, hooks, self._verbose if verbose is None else bool(verbose))
         return self
 
@@ -300,20 +299,15 @@ class Sequential(Network):
 
                 layer.adapt_to_batches(self._through(X, before))
 
-    def _loop_class(self, jit: bool | None, optimizer: optim.Optimizer) -> Any:
-        if jit is None:
-            modules = [self, *(x for x in self.parts().values() if isinstance(x, Module))]
-            parts = [*modules, optimizer, *filter(None, [optimizer.schedule])]
-            jit = (
-                self._objective.is_builtin
-                and all(type(part).__module__.startswith("tinygrad_vn.") for part in parts)
-                and all(x.activation in ACTIVATIONS for x in modules if isinstance(x, Dense))
-            )
-        if not jit or find_spec("llvmlite") is None:
-            return EagerLoop
-        from ..compiler import Loop
-
-        return Loop
+    def _is_all_builtin(self, optimizer: optim.Optimizer) -> bool:
+        """Whether a step holds no code of the user's, which might not expect to be traced."""
+        modules = [self, *(x for x in self.parts().values() if isinstance(x, Module))]
+        parts = [*modules, optimizer, *filter(None, [optimizer.schedule])]
+        return (
+            self._objective.is_builtin
+            and all(type(part).__module__.startswith("tinygrad_vn.") for part in parts)
+            and all(x.activation in ACTIVATIONS for x in modules if isinstance(x, Dense))
+        )
 
     def _score_step(self, x: Any, y: Any, weights: Any = None) -> list[Any]:
         with no_grad(), training_mode(False):

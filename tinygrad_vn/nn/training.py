@@ -3,12 +3,12 @@
 import math
 import time
 from collections.abc import Callable, Sequence
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ..engine.mode import recording
-from ..engine.value import Value
 from ..optim import Optimizer
 from .batches import Batches
 from .callbacks import Callback
@@ -42,14 +42,18 @@ class Training:
         data: Data,
         batches: Batches,
         validation: Data | None,
-        make_loop: Callable[[Sequence[Value]], Any],
+        jit: bool,
     ) -> None:
         self.model, self.objective, self.optimizer = model, objective, optimizer
         self.data, self.batches, self.validation = data, batches, validation
         named = model.named_values()
         names = {value: name for name, value in named.items()}
         self.values = EagerLoop([*named.values(), *optimizer.state(names).values()])
-        self.loop = make_loop(self.values.state)
+        self.loop: Any = self.values
+        if jit and find_spec("llvmlite"):
+            from ..compiler import Loop
+
+            self.loop = Loop(self.values.state, self.values)
         self.good = self.older = _Checkpoint(0, self.values.read())
         self.unfinished = np.empty((0, len(objective.names)))  # The current epoch's figures.
         self.first_loss = self.reference = math.nan

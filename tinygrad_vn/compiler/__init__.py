@@ -1,0 +1,9 @@
+"""Turns a Python function on values into vectorised, threaded native code.
+
+`tracer` records it as a `graph`, `fusion` groups the nodes into kernels, `memory` gives them
+buffers, `kernels` writes their loops as LLVM IR, and a `plan` runs the result.
+"""
+
+from .loop import Loop
+
+__all__ = ["Loop"]

@@ -1,0 +1,261 @@
+"""What a kernel starts with: a product, a reduction, a transposition or a choice of rows.
+
+A kernel sees its result as rows of vectors, and works through them tile by tile.
+"""
+
+import math
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+
+from .access import Memory
+from .elementwise import TABLES
+from .ir import INDEX, Index, Reg, Variable, linear
+from .target import Target, ceil_div
+from .view import Node
+
+
+class Head:
+    """The tiling of a kernel with only elementwise nodes, and the base of the other kinds."""
+
+    def __init__(self, node: Node, target: Target) -> None:
+        self.node, self.target = node, target
+        self.length = node.shape[node.axis] if node.shape else 1
+        self.width = target.width(self.length)
+        self.rows = math.prod(node.shape) // self.length
+        self.vectors = ceil_div(self.length, self.width)
+        self.tile_rows, self.tile_vectors = self.tile_shape()
+
+    def tile_shape(self) -> tuple[int, int]:
+        return 1, min(self.vectors, 256)
+
+    def cost(self) -> float:
+        """Rough cycles for each vector of the result."""
+        return 0
+
+    def begin_tile(self, memory: Memory, row: Index, vector: Index) -> None:
+        """Do the work that the tile with this first row and vector shares."""
+
+    def value(self, memory: Memory, row: Index, vector: Index, at: list[Index]) -> Reg:
+        """The node's vector in this row and column of vectors, which starts at entry `at`."""
+        raise NotImplementedError
+
+
+class _Tiled(Head):
+    """Computes a whole tile in registers and parks it, so that the code after it is one loop."""
+
+    def park(self, memory: Memory, tile: Sequence[Reg], row: Index, vector: Index) -> None:
+        code, self._corner = memory.code, (row, vector)
+        self._tile = code.stack(f"[{len(tile) * self.width * self.node.dtype.itemsize} x i8]")
+        for i, value in enumerate(tile):
+            code.store(value, code.offset(self._tile, value.dtype, i * self.width))
+
+    def value(self, memory: Memory, row: Index, vector: Index, at: list[Index]) -> Reg:
+        down, across = self.tile_vectors * self.width, self.width
+        place = linear(0, [row, vector, *self._corner], [down, across, -down, -across])
+        dtype = self.node.dtype
+        return memory.code.load(memory.code.offset(self._tile, dtype, place), dtype, self.width)
+
+
+class Product(_Tiled):
+    """Each number of the first input is broadcast, and multiplies a few vectors of the second."""
+
+    def tile_shape(self) -> tuple[int, int]:
+        registers = self.target.processor.registers
+        fitting = [
+            (rows, vectors)
+            for rows in range(1, min(self.rows, 12) + 1)
+            for vectors in range(1, min(self.vectors, 8) + 1)
+            if rows * vectors + min(vectors, rows) + 2 <= registers
+            and rows * vectors + vectors < registers
+        ]
+        return min(fitting, key=lambda tile: self._cycles(*tile))
+
+    def _cycles(self, rows: int, vectors: int) -> float:
+        """For one step along the shared axis: two products or two loads a cycle, latency 4."""
+        busiest = max(rows * vectors / 2, (rows + vectors) / 2, 4)
+        tiles = ceil_div(self.rows, rows) * ceil_div(self.vectors, vectors)
+        return tiles * (busiest + 0.1 * rows + 0.4 * vectors)
+
+    def cost(self) -> float:
+        steps = self.node.inputs[0].shape[1]
+        return steps * self._cycles(self.tile_rows, self.tile_vectors) / self.rows / self.vectors
+
+    def begin_tile(self, memory: Memory, row: Index, vector: Index) -> None:
+        code, (left, right), width = memory.code, self.node.inputs, self.width
+        # A last tile that would stick out is moved back inside, so one piece of code serves all.
+        row = code.least(row, self.rows - self.tile_rows)
+        vector = code.least(vector, self.vectors - self.tile_vectors)
+        zero = code.literal(0, self.node.dtype, width)
+        sums = [[Variable(zero) for _ in range(self.tile_vectors)] for _ in range(self.tile_rows)]
+        column = linear(0, [vector], [width])
+
+        def add_products(k: Index) -> None:
+            start = memory.pointer(right, [k, column])
+            vectors = [
+                code.load(code.offset(start, right.dtype, j * width), right.dtype, width)
+                for j in range(self.tile_vectors)
+            ]
+            start = "" if left.node.is_literal else memory.pointer(left, [row, k])
+            for i, totals in enumerate(sums):
+                if left.node.is_literal:
+                    number = zero.like(left.node.detail)
+                else:
+                    place = code.offset(start, left.dtype, i * left.strides[0])
+                    number = code.load(place, left.dtype).spread(width)
+                for total, entries in zip(totals, vectors, strict=True):
+                    total.set(number.fma(entries, total.get()))
+
+        steps = left.shape[1]
+        if steps * self.tile_rows * self.tile_vectors <= 48:
+            for k in range(steps):
+                add_products(k)
+        else:
+            with code.loop(0, steps) as k:
+                add_products(k)
+        self.park(memory, [total.get() for totals in sums for total in totals], row, vector)
+
+
+class Transposition(_Tiled):
+    """Loads a square along the other axis, and turns it with shuffles."""
+
+    def tile_shape(self) -> tuple[int, int]:
+        return self.width, 1
+
+    def cost(self) -> float:
+        return 4
+
+    def begin_tile(self, memory: Memory, row: Index, vector: Index) -> None:
+        width, axis = self.width, self.node.axis
+        source = self.node.inputs[0].pick((1 - axis, axis))
+        square = []
+        for lane in range(width):
+            column = linear(lane, [vector], [width])
+            column = memory.code.least(column, self.length - 1) if self.length % width else column
+            square.append(memory.load(source, [row, column], 0, width))
+        half = width // 2
+        zips = [[i // 2 + i % 2 * width + start for i in range(width)] for start in (0, half)]
+        for _ in range(width.bit_length() - 1):
+            pairs = zip(square[:half], square[half:], strict=True)
+            square = [a.shuffle(lanes, b) for a, b in pairs for lanes in zips]
+        self.park(memory, square, row, vector)
+
+
+class Reduction(Head):
+    """Combines whole vectors, or the lanes of each if the reduced axis lies along memory."""
+
+    def tile_shape(self) -> tuple[int, int]:
+        return 1, 1
+
+    def __init__(self, node: Node, target: Target) -> None:
+        super().__init__(node, target)
+        self.reduced = node.inputs[0].shape[len(node.shape) :]
+        lengthwise = node.shape and all(x.strides[node.axis] in (0, 1) for x in node.inputs)
+        self.sideways = not lengthwise and (
+            not node.shape or all(x.strides[-1] in (0, 1) for x in node.inputs)
+        )
+        self.combine = TABLES[node.dtype.kind][node.detail]
+
+    def cost(self) -> float:
+        return math.prod(self.reduced) * len(self.node.inputs) + 10 * self.width * self.sideways
+
+    def value(self, memory: Memory, row: Index, vector: Index, at: list[Index]) -> Reg:
+        code, axis = memory.code, self.node.axis
+        if not self.sideways:
+            return self._total(memory, at, axis, self.width, 1)
+        width = self.target.width(self.reduced[-1])
+        if not self.node.shape:
+            return self._across(self._total(memory, at, -1, width, width))
+        result = Variable(code.literal(0, self.node.dtype, self.width))
+        count = (
+            self.length
+            if self.vectors == 1
+            else code.least(linear(self.length, [at[axis]], [-1]), self.width)
+        )
+        with code.loop(0, count) as lane:
+            here = [*at[:axis], linear(at[axis], [lane], [1]), *at[axis + 1 :]]
+            total = self._across(self._total(memory, here, -1, width, width))
+            this = code.vector(range(self.width)).equals(lane)
+            result.set(this.choose(total.shuffle([0] * self.width), result.get()))
+        return result.get()
+
+    def _across(self, x: Reg) -> Reg:
+        while x.width > 1:
+            lanes = range(x.width)
+            x = self.combine(x.shuffle(lanes[: x.width // 2]), x.shuffle(lanes[x.width // 2 :]))
+        return x
+
+    def _total(self, memory: Memory, at: list[Index], axis: int, width: int, stride: int) -> Reg:
+        """Combine vectors along `axis`, moving on by `stride` along the last reduced axis."""
+        code, name, dtype = memory.code, self.node.detail, self.node.dtype
+        whole, rest = divmod(self.reduced[-1], stride)
+        neutral = code.literal(_neutral(name, dtype), dtype, width)
+        # Several totals at once hide the time that each addition takes.
+        totals = [Variable(neutral) for _ in range(max(1, min(4, whole)))]
+
+        with ExitStack() as loops:
+            outer = [loops.enter_context(code.loop(0, n)) for n in self.reduced[:-1]]
+
+            def take(total: Variable, step: Index, valid: Reg | None = None) -> None:
+                here = [*at, *outer, linear(0, [step], [stride])]
+                x, *other = (memory.load(x, here, axis, width) for x in self.node.inputs)
+                new = x.fma(other[0], total.get()) if other else self.combine(total.get(), x)
+                total.set(new if valid is None else valid.choose(new, total.get()))
+
+            rounds, left = divmod(whole, len(totals))
+            if rounds:
+                with code.loop(0, rounds) as i:
+                    for j, total in enumerate(totals):
+                        take(total, linear(j, [i], [len(totals)]))
+            for j in range(left):
+                take(totals[j], whole - left + j)
+            if rest:
+                take(totals[-1], whole, memory.lanes_below(rest, 0, width))
+
+        found = [total.get() for total in totals]
+        while len(found) > 1:
+            found = [*found[2:], self.combine(found[0], found[1])]
+        return found[0]
+
+
+def _neutral(name: str, dtype: np.dtype[Any]) -> Any:
+    if name == "add":
+        return 0
+    limits: Any = {"f": (-math.inf, math.inf), "b": (False, True)}.get(dtype.kind)
+    low, high = limits or (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return low if name == "maximum" else high
+
+
+class Rows(Head):
+    """Takes the rows of a batch from the caller's array."""
+
+    AHEAD = 4  # Rows are fetched this far ahead, so the list of them needs as many spare entries.
+
+    def cost(self) -> float:
+        return 20  # They come from main memory.
+
+    def value(self, memory: Memory, row: Index, vector: Index, at: list[Index]) -> Reg:
+        code, (source, order), axis = memory.code, self.node.inputs, self.node.axis
+        if axis == 0:
+            numbers = memory.load(order, at[:1], 0, self.width)
+            inside = memory.mask(source, at, 0, self.width)
+            first = memory.pointer(source, [0, *at[1:]])
+            return memory.gather(first, source.dtype, numbers * source.strides[0], inside)
+        now, later = (
+            [code.load(memory.pointer(order, [linear(ahead, at[:1], [1])]), INDEX), *at[1:]]
+            for ahead in (0, self.AHEAD)
+        )
+        hint = [f"ptr {memory.pointer(source, later)}", "i32 0", "i32 3", "i32 1"]
+        code.emit(code.call("llvm.prefetch.p0", "void", hint))
+        return memory.load(source, now, axis, self.width)
+
+
+HEADS: dict[str, type[Head]] = {
+    "map": Head,
+    "matmul": Product,
+    "transpose": Transposition,
+    "reduce": Reduction,
+    "rows": Rows,
+}

@@ -1,0 +1,82 @@
+"""Running a step many times over batches of rows, without coming back to Python."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..engine.value import Value
+from .graph import Graph, TooLarge
+from .heads import Rows
+from .memory import Array
+from .plan import Plan, Ports
+from .state import State, target_for
+from .tracer import Tracer, view_of
+
+Step = Callable[..., Sequence[Any]]
+
+
+class Loop:
+    """Runs steps that read and update `state`. It works on copies: see `read` and `write`.
+
+    Args:
+        eager: A loop with the same methods, for a step that is too long to compile quickly.
+    """
+
+    def __init__(self, state: Sequence[Value], eager: Any) -> None:
+        self._eager = eager
+        self._state = State(state, target_for(state))
+        self.read, self.write = self._state.read, self._state.write
+        self._plans: dict[Any, tuple[Plan, list[Any]] | None] = {}
+
+    def run(self, step: Step, arrays: Sequence[Array], batches: Array | int) -> list[Array]:
+        """Call `step` on each batch, and give each of its results stacked over the calls.
+
+        Args:
+            batches: The row numbers, of shape (steps, batch size), or how many steps to take on
+                the whole of `arrays`.
+        """
+        inputs = list(arrays)
+        if isinstance(batches, int):
+            steps, first = batches, None
+        else:
+            if batches.min() < 0 or batches.max() >= min(map(len, arrays)):
+                raise IndexError("a batch names a row that the data does not have")
+            steps, first = len(batches), batches[0]
+            inputs.append(np.concatenate([batches.ravel(), _SPARE_ROWS], dtype=np.int64))
+        layouts = [(x.shape[first is not None :], x.strides, x.dtype) for x in arrays]
+        key = step, first is None or len(first), *layouts
+        if key not in self._plans:
+            try:
+                self._plans[key] = self._compile(step, arrays, first)
+            except TooLarge:
+                self._plans[key] = None
+        if (compiled := self._plans[key]) is None:
+            self._eager.write(self.read())
+            outputs: list[Array] = self._eager.run(step, arrays, batches)
+            self.write(self._eager.read())
+            return outputs
+        plan, results = compiled
+        outputs = [np.empty((steps, *shape), dtype) for shape, dtype in results]
+        plan.run([array.ctypes.data for array in inputs + outputs], steps)
+        return outputs
+
+    def _compile(
+        self, step: Step, arrays: Sequence[Array], rows: Array | None
+    ) -> tuple[Plan, list[Any]]:
+        graph = Graph(self._state.target)
+        ports = Ports(graph)
+        views, examples = [ports.input(array) for array in arrays], arrays
+        if rows is not None:
+            order = ports.input(np.zeros(len(rows), np.int64), each_step=True)
+            views, examples = [graph.rows(x, order) for x in views], [x[rows] for x in arrays]
+        with self._state.traced(graph) as updates, np.errstate(all="ignore"):
+            tracers = [Tracer(graph, *pair) for pair in zip(views, examples, strict=True)]
+            results = [view_of(graph, result) for result in step(*tracers)]
+        for result in results:
+            ports.output(result, each_step=True)
+        plan = Plan(ports, updates, self._state.memory, looping=True)
+        return plan, [(result.shape, result.dtype) for result in results]
+
+
+_SPARE_ROWS = np.zeros(Rows.AHEAD, np.int64)
