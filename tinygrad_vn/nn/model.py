@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -21,6 +21,10 @@ from .module import Module, training_mode
 from .network import Network
 from .objective import Objective, class_numbers, encode
 from .training import Training, run_steps
+
+if TYPE_CHECKING:
+    from ..chain_rule import Drawing, Explanation
+    from .flow import GradientFlow
 
 _SCORING_ROWS = 256
 
@@ -171,6 +175,48 @@ class Sequential(Network):
         """The loss and the metrics over all rows. `batch_size` changes only the memory used."""
         size = _SCORING_ROWS if batch_size is None else whole_number("batch_size", batch_size)
         return self._score(EagerLoop([]), self._data(X, y, sample_weight, self.classes)[0], size)
+
+    def explain(
+        self,
+        x: Any,
+        y: Any,
+        weight: str,
+        *,
+        top: int = 5,
+        lang: str = "en",
+        digits: int = 4,
+        lr: float | None = None,
+        detail: bool = False,
+        training: bool = False,
+    ) -> "Explanation":
+        """The chain rule for one weight, on one sample or a batch. The model does not change.
+
+        The options are those of `tg.explain`.
+
+        Args:
+            weight: "w2_1_3" is layer 2, from node 1 to node 3. Also "b1_3", and "theta_1".
+            lr: The rate in the update line. By default the optimiser's, if that is plain SGD.
+            training: Turn dropout on.
+        """
+        from .explaining import explain
+
+        return explain(
+            self, x, y, weight, lr, training, top=top, lang=lang, digits=digits, detail=detail
+        )
+
+    def draw(self, highlight: str | None = None, *, lang: str = "en") -> "Drawing":
+        """The network diagram, with the weight named `highlight` and its paths picked out."""
+        from .diagram import draw
+
+        return draw(self, highlight, lang)
+
+    def gradient_flow(
+        self, x: Any, y: Any, *, lang: str = "en", training: bool = False
+    ) -> "GradientFlow":
+        """Each layer's activations and gradients on a batch, to print or to `.plot()`."""
+        from .flow import gradient_flow
+
+        return gradient_flow(self, x, y, lang, training)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the whole model, with its training state, to one file for `tg.load`."""
