@@ -1,0 +1,1 @@
+"""Times tinygrad_vn beside its peers. `python -m benchmarks --help` lists the options."""

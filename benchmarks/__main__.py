@@ -1,0 +1,48 @@
+"""Prints the table of speed ratios."""
+
+import argparse
+import os
+import subprocess
+import sys
+
+from . import eager, training
+from .timing import HEADER
+
+GROUPS = {
+    group.__name__: group
+    for group in (
+        *(training.lesson, training.process, training.tiny, training.others, training.large),
+        *(training.predict, eager.scalars, eager.tensors, eager.transforms),
+    )
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks",
+        epilog="\n".join(f"{name:12}{group.__doc__}" for name, group in GROUPS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("groups", nargs="*", metavar="GROUP", help="by default, all")
+    parser.add_argument("--seed", type=int, default=0, help="draws the shapes of `others`")
+    parser.add_argument("--cores", type=int, help="confine every library to this many (Linux)")
+    parser.add_argument("--here", action="store_true", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if unknown := set(options.groups) - set(GROUPS):
+        parser.error(f"unknown group {unknown.pop()}; choose from {', '.join(GROUPS)}")
+    if options.here:
+        for result in GROUPS[options.groups[0]](options.seed):
+            print(result if isinstance(result, str) else result.row(), flush=True)
+        return
+    if options.cores:
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: options.cores])
+    print(HEADER, flush=True)
+    for name in options.groups or GROUPS:
+        # A process for each, so that one group's libraries do not slow the garbage collector of another.
+        subprocess.run(
+            [sys.executable, "-m", "benchmarks", name, f"--seed={options.seed}", "--here"],
+            check=True,
+        )
+
+
+main()

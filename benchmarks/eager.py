@@ -1,0 +1,122 @@
+"""The engine with no compiler, beside micrograd, PyTorch and autograd."""
+
+import gc
+import random
+import tracemalloc
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+import tinygrad_vn as tg
+
+from .timing import OURS, Contenders, Result, race
+
+
+def _scalar_network(value: Any) -> Callable[[], object]:
+    """The same code for both engines, as micrograd's users write it."""
+    rng = random.Random(0)
+    layers = [
+        [([value(rng.uniform(-1, 1)) for _ in range(inputs)], value(0.0)) for _ in range(units)]
+        for inputs, units in pairwise([2, 16, 16, 1])
+    ]
+    samples = [([rng.gauss(), rng.gauss()], rng.choice([-1, 1])) for _ in range(100)]
+
+    def forward_and_backward() -> object:
+        losses = []
+        for point, label in samples:
+            x = [value(number) for number in point]
+            for layer in layers:
+                x = [sum((wi * xi for wi, xi in zip(w, x, strict=True)), b) for w, b in layer]
+                x = x if layer is layers[-1] else [z.relu() for z in x]
+            losses.append((1 + -label * x[0]).relu())
+        loss = sum(losses) * (1 / len(losses))
+        loss.backward()
+        return loss
+
+    return forward_and_backward
+
+
+def _peak_bytes(call: Callable[[], object]) -> int:
+    gc.collect()
+    tracemalloc.start()
+    call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def scalars(seed: int) -> Iterator[Result]:
+    """A 2-16-16-1 network of scalars over 100 samples, forward and backward."""
+    from micrograd.engine import Value
+
+    contenders = {OURS: _scalar_network(tg.Value), "micrograd": _scalar_network(Value)}
+    result = race("eager scalars, 2-16-16-1 on 100 samples", 10, contenders, rounds=9)
+    ours, theirs = map(_peak_bytes, contenders.values())
+    result.note = f"{ours / 1e6:.1f} MB against {theirs / 1e6:.1f} MB"
+    yield result
+
+
+def tensors(seed: int) -> Iterator[Result]:
+    """One step of a loop of your own: forward, backward and SGD."""
+    import torch
+
+    rng = np.random.default_rng(seed)
+    for sizes, rows, target in (([2, 16, 16, 2], 32, 2), ([784, 120, 120, 84, 10], 64, 1.2)):
+        x, y = rng.random((rows, sizes[0]), np.float32), rng.integers(sizes[-1], size=rows)
+        layers = [tg.nn.Dense(n, "sigmoid") for n in sizes[1:-1]] + [
+            tg.nn.Dense(sizes[-1], "softmax")
+        ]
+        model = tg.nn.Sequential(layers, input_shape=sizes[0])
+        parts = [
+            m for pair in pairwise(sizes) for m in (torch.nn.Linear(*pair), torch.nn.Sigmoid())
+        ]
+        network = torch.nn.Sequential(*parts[:-1])
+        ours = model, tg.losses.categorical_crossentropy, tg.optim.SGD(model.parameters()), x, y
+        theirs = (
+            network,
+            torch.nn.functional.cross_entropy,
+            torch.optim.SGD(network.parameters(), 0.01),
+        )
+        contenders: Contenders = {
+            OURS: partial(_step, *ours),
+            "PyTorch": partial(_step, *theirs, torch.from_numpy(x), torch.from_numpy(y)),
+        }
+        yield race(f"eager step, {'-'.join(map(str, sizes))}, batch {rows}", target, contenders)
+
+
+def _step(model: Any, loss: Any, optimizer: Any, x: Any, y: Any) -> None:
+    optimizer.zero_grad()
+    loss(model(x), y).backward()
+    optimizer.step()
+
+
+def rosenbrock(xp: Any, x: Any) -> Any:
+    return xp.sum(100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2)
+
+
+def wave(xp: Any, x: Any) -> Any:
+    return xp.tanh(x) * xp.exp(-(x**2)) + x / (1 + xp.mean(x * x))
+
+
+def transforms(seed: int) -> Iterator[Result]:
+    """`grad`, `jacobian` and `hessian` of NumPy code."""
+    import autograd
+    import autograd.numpy
+
+    for name, f, sizes in (
+        ("grad", rosenbrock, (10, 10**6)),
+        ("jacobian", wave, (10, 1000)),
+        ("hessian", rosenbrock, (10, 1000)),
+    ):
+        for size, target in zip(sizes, (3, 1), strict=True):
+            x = np.random.default_rng(seed).normal(size=size)
+            ours, theirs = (
+                getattr(tg, name)(partial(f, np)),
+                getattr(autograd, name)(partial(f, autograd.numpy)),
+            )
+            np.testing.assert_allclose(ours(x), theirs(x), atol=1e-9)
+            contenders: Contenders = {OURS: partial(ours, x), "autograd": partial(theirs, x)}
+            yield race(f"eager `{name}`, {size:,} inputs", target, contenders)
