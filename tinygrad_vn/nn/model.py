@@ -1,35 +1,29 @@
 """`Sequential`: a stack of layers that can be trained, scored, explained and saved."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
-
-from .. import losses, optim
+from .. import optim
 from ..checks import choice, number, whole_number
-from ..engine.mode import no_grad
 from ..engine.value import Value
 from . import saving
 from .batches import Batches
 from .callbacks import Callback, as_callback
-from .data import Array, Data, features, hold_out, in_blocks, require_finite, row_weights, targets
+from .data import Array, Data, hold_out
 from .divergence import likely_cause
-from .eager import EagerLoop
 from .layers import ACTIVATIONS, Dense, Standardize
-from .module import Module, training_mode
-from .network import Network
-from .objective import Objective, class_numbers, encode
-from .training import Training, run_steps
+from .module import Module
+from .objective import Objective, class_numbers
+from .predictor import Predictor, _column_names
+from .training import Training
 
 if TYPE_CHECKING:
     from ..chain_rule import Drawing, Explanation
     from .flow import GradientFlow
 
-_SCORING_ROWS = 256
 
-
-class Sequential(Network):
+class Sequential(Predictor):
     """A model whose layers run one after another.
 
     Args:
@@ -54,9 +48,6 @@ class Sequential(Network):
     ) -> None:
         super().__init__(layers, input_shape=input_shape, seed=seed, dtype=dtype)
         self.history: dict[str, list[float]] = {}
-        self.classes: Array | None = None
-        self.feature_names: list[str] | None = None
-        self.objective: Objective | None = None
         self.optimizer: optim.Optimizer | None = None
         self._epochs_done = 0
 
@@ -148,34 +139,6 @@ class Sequential(Network):
         training.run(epochs, hooks, self._verbose if verbose is None else bool(verbose))
         return self
 
-    def predict(self, X: Any) -> Array:
-        """The outputs, values or probabilities, of shape (m, *output_shape)."""
-        rows, single = self._features(X)
-        outputs = np.concatenate([*self._through(rows, self._on_rows)])
-        return outputs[0] if single else outputs
-
-    def classify(self, X: Any, threshold: float = 0.5) -> Array:
-        """The label of each sample, of shape (m,).
-
-        With one output, a probability of at least `threshold` means the second class. With
-        several, the largest wins.
-        """
-        threshold = number("threshold", threshold)
-        outputs = self.predict(X)
-        if self.objective and not self._classifies:
-            raise ValueError("this model predicts values, not classes; use predict")
-        single = outputs.shape == self.output_shape
-        numbers = class_numbers(outputs[None] if single else outputs, threshold)
-        labels = numbers if self.classes is None else self.classes[numbers]
-        return labels[0] if single else labels  # type: ignore[no-any-return]
-
-    def evaluate(
-        self, X: Any, y: Any, batch_size: int | None = None, *, sample_weight: Any = None
-    ) -> dict[str, float]:
-        """The loss and the metrics over all rows. `batch_size` changes only the memory used."""
-        size = _SCORING_ROWS if batch_size is None else whole_number("batch_size", batch_size)
-        return self._score(EagerLoop([]), self._data(X, y, sample_weight, self.classes)[0], size)
-
     def explain(
         self,
         x: Any,
@@ -235,10 +198,6 @@ class Sequential(Network):
 
     _verbose = True
 
-    def _meet(self, X: Array, y: Array) -> Array | None:
-        """Get ready for the first data, and give the class labels if this decides them."""
-        return None
-
     def _plan(
         self,
         data: Data,
@@ -266,73 +225,6 @@ class Sequential(Network):
 
     # The parts of `fit`.
 
-    @property
-    def _objective(self) -> Objective:
-        if self.objective is None:
-            raise ValueError("this model has no loss yet; call model.compile(loss=…, optimizer=…)")
-        return self.objective
-
-    @property
-    def _last_activation(self) -> Any:
-        return getattr(self.layers[-1], "activation", None)
-
-    @property
-    def _classifies(self) -> bool:
-        objective = self._objective
-        probabilities = self._last_activation in ("sigmoid", "softmax")
-        return probabilities or objective.is_crossentropy or "accuracy" in objective.metrics
-
-    def _features(self, X: Any) -> tuple[Array, bool]:
-        return super()._features(self._in_fitted_order(X))
-
-    def _in_fitted_order(self, X: Any) -> Any:
-        names = _column_names(X)
-        if not names or not self.feature_names or names == self.feature_names:
-            return X
-        if missing := [name for name in self.feature_names if name not in names]:
-            raise ValueError(f"X lacks the column(s) {missing} that the model was fitted on")
-        return X[self.feature_names]
-
-    def _data(
-        self, X: Any, y: Any, sample_weight: Any, classes: Array | None, learning: bool = False
-    ) -> tuple[Data, Array | None]:
-        """Checked rows, and the class labels: `classes`, or else those in `y`."""
-        objective = self._objective
-        rows, single = features(self._in_fitted_order(X), self.input_shape, self.dtype)
-        given, weights = (
-            targets(y, len(rows), single),
-            row_weights(sample_weight, len(rows), self.dtype),
-        )
-        if learning and not self._shapes:
-            classes = self._meet(rows, given)
-        self.build(rows.shape[1:])
-        self._check_output(objective)
-        if given.dtype.kind == "U" and classes is None and not learning and self._classifies:
-            raise ValueError("y holds text labels, but this model was not fitted on any")
-        encoded, classes = encode(given, self.output_shape, objective, classes, self._classifies)
-        require_finite("y", encoded, self.dtype)
-        return Data(rows, encoded, weights), classes
-
-    def _check_output(self, objective: Objective) -> None:
-        if objective.is_crossentropy and isinstance(self.layers[-1], Dense):
-            binary = objective.loss is losses.binary_crossentropy
-            fitting = ("sigmoid", "softmax") if binary else ("softmax",)
-            if not binary and self._shapes[-1] == (1,):
-                raise ValueError("one output needs a sigmoid and binary_crossentropy")
-            if self._last_activation in ACTIVATIONS and self._last_activation not in fitting:
-                raise ValueError(
-                    f"{objective.loss.__name__} needs probabilities, but the last layer's "
-                    f'activation is {self._last_activation}. Give it activation="{fitting[0]}".'
-                )
-
-    def _through(self, rows: Array, forward: Callable[[Array], Value]) -> Iterator[Array]:
-        for block in in_blocks(
-            rows, 2**20 * rows[0].size // max(map(np.prod, [rows.shape[1:], *self._shapes]))
-        ):
-            with no_grad(), training_mode(False):
-                out = forward(block).payload
-            yield out
-
     def _adapt_scaling(self, X: Array) -> None:
         for i, layer in enumerate(self.layers):
             if isinstance(layer, Standardize) and not layer.rows.data:
@@ -354,18 +246,3 @@ class Sequential(Network):
             and all(type(part).__module__.startswith("tinygrad_vn.") for part in parts)
             and all(x.activation in ACTIVATIONS for x in modules if isinstance(x, Dense))
         )
-
-    def _score_step(self, x: Any, y: Any, weights: Any = None) -> list[Any]:
-        with no_grad(), training_mode(False):
-            return self._objective.measure(self._on_rows(x), y, weights)[1]
-
-    def _score(self, loop: Any, data: Data, size: int = _SCORING_ROWS) -> dict[str, float]:
-        batches = Batches(len(data.X), size)
-        results = run_steps(loop, self._score_step, data, batches, 0, batches.per_epoch)
-        figures = self._objective.combine(np.stack(results, -1, dtype=np.float64), batches.sizes)
-        return dict(zip(self._objective.names, figures.tolist(), strict=True))
-
-
-def _column_names(X: Any) -> list[str] | None:
-    names = list(getattr(X, "columns", ()))
-    return names if names and all(isinstance(name, str) for name in names) else None
