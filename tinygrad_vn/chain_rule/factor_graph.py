@@ -1,0 +1,162 @@
+"""The graph of factors between one entry of a weight and the loss.
+
+The *stations* are the weight, the loss and the labelled nodes between them. A factor is the
+partial derivative of one station's entry by an earlier one's, the other stations held fixed.
+"""
+
+from bisect import bisect_right
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..engine.node import Call, Node, ancestors
+from .links import Array, Links, chain, feeding, links_of, require_room
+
+_MAX_ROUTE_STEPS = 200
+
+
+class Step(NamedTuple):
+    """One link through one op."""
+
+    node: Node
+    call: Call
+    position: int
+    source: int
+    target: int
+    slope: float
+
+
+def between(weight: Node, loss: Node) -> list[Node]:
+    """The nodes on the way from `weight` to `loss`, both included, inputs first. Maybe none."""
+    after = {weight: list[Node]()}
+    for node in ancestors(loss, weight._serial + 1):
+        if node is not weight and (call := node.call):
+            inputs = [x for _, x in feeding(call) if isinstance(x, Node) and x in after]
+            if inputs:
+                after[node] = inputs
+    useful = {loss}
+    for node in reversed(after):
+        if node in useful:
+            useful.update(after[node])
+    return [node for node in after if node in useful]
+
+
+class FactorGraph:
+    """Every factor that the entry `entry` of `weight` reaches.
+
+    Each entry of each station has an id. Ids grow from the weight to the loss.
+
+    Attributes:
+        stations: The first id of each station.
+        factors: For each later node, the links from ids to its entries, sorted by entry.
+        links: For each later node, the links from each of its own inputs.
+    """
+
+    def __init__(self, loss: Node, weight: Node, entry: int, detail: bool) -> None:
+        nodes = between(weight, loss)
+        detail = detail or not any(node._label for node in nodes[1:-1])
+        self.loss, self.weight, self.start = loss, weight, entry
+        self.stations: dict[Node, int] = {weight: 0}
+        self.size = weight.size
+        self.factors: dict[Node, Links] = {}
+        self.links: dict[Node, dict[int, Links]] = {}
+
+        reached, held = {weight: np.array([entry])}, 0
+        for node in nodes[1:]:
+            if node.size and (parts := self._arriving(node, reached)):
+                self.factors[node] = factors = _add_parallel(Links.joined(parts), self.size)
+                reached[node] = factors.target[run_starts(factors.target)]
+                require_room(held := held + 2 * len(factors.target))
+                if detail or node._label or node is loss:
+                    self.stations[node], self.size = self.size, self.size + node.size
+        self._nodes, self._firsts = list(self.stations), list(self.stations.values())
+
+    def _arriving(self, node: Node, reached: dict[Node, Array]) -> list[Links]:
+        """The links from stations into `node`, through each of its inputs."""
+        call: Any = node.call
+        entries = {i: reached[x] for i, x in feeding(call) if isinstance(x, Node) and x in reached}
+        self.links[node] = links_of(call, entries) if entries else {}
+        parts = []
+        for position, links in self.links[node].items():
+            x = call.inputs[position]
+            if len(links.source) and x in self.stations:
+                parts.append(links._replace(source=links.source + self.stations[x]))
+            elif len(links.source):
+                parts.append(_compose(self.factors[x], links))
+        return parts
+
+    @property
+    def end(self) -> int | None:
+        """The id of the loss, or None if no path leads there."""
+        return self.stations.get(self.loss)
+
+    def locate(self, id: int) -> tuple[Node, int]:
+        """The station and the entry that an id stands for."""
+        place = bisect_right(self._firsts, id) - 1
+        return self._nodes[place], id - self._firsts[place]
+
+    def into(self, id: int) -> Links:
+        """The factors that end at `id`."""
+        node, entry = self.locate(id)
+        factors = self.factors[node]
+        return factors.take(slice(*factors.target.searchsorted([entry, entry + 1])))
+
+    def routes(self, of: int, wrt: int) -> list[list[Step]]:
+        """The chains of ops that one factor adds up, last op first. Empty if they are too long."""
+        origin, origin_entry = self.locate(wrt)
+        found: list[list[Step]] = []
+        waiting: list[tuple[Node, int, list[Step]]] = [(*self.locate(of), [])]
+        steps = 0
+        while waiting:
+            node, entry, route = waiting.pop(0)
+            call: Any = node.call
+            for position, links in self.links[node].items():
+                x, links = call.inputs[position], links.take(links.target == entry)
+                if x in self.stations:
+                    onward = [origin_entry] if x is origin else []
+                else:
+                    onward = self.factors[x].target[self.factors[x].source == wrt].tolist()
+                links = links.take(np.isin(links.source, onward))
+                if (steps := steps + len(links.source)) > _MAX_ROUTE_STEPS:
+                    return []
+                for source, slope in zip(links.source.tolist(), links.slope.tolist(), strict=True):
+                    longer = [*route, Step(node, call, position, source, entry, slope)]
+                    if x is origin:
+                        found.append(longer)
+                    else:
+                        waiting.append((x, source, longer))
+        return found
+
+
+def run_starts(ordered: Array) -> Array:
+    """Where each run of equal numbers starts."""
+    return np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1]]))
+
+
+def _compose(earlier: Links, later: Links) -> Links:
+    """Every link of `earlier` followed by every link of `later` that starts where it ends."""
+    first = earlier.target.searchsorted(later.source)
+    counts = earlier.target.searchsorted(later.source, side="right") - first
+    ends = np.cumsum(counts)
+    require_room(2 * int(ends[-1]))
+    if ends[-1] > len(counts):
+        first = np.arange(ends[-1]) + np.repeat(first - (ends - counts), counts)
+        later = later.take(np.repeat(np.arange(len(counts)), counts))
+    earlier = earlier.take(first)
+    stops = earlier.stops | later.stops
+    return Links(earlier.source, later.target, chain(later.slope, earlier.slope, stops), stops)
+
+
+def _add_parallel(links: Links, ids: int) -> Links:
+    """One link for each pair of a source and a target, sorted by target."""
+    pairs = links.target * ids + links.source
+    if (pairs[1:] > pairs[:-1]).all():
+        return links
+    order = np.argsort(pairs, kind="stable")
+    links, starts = links.take(order), run_starts(pairs[order])
+    return Links(
+        links.source[starts],
+        links.target[starts],
+        np.add.reduceat(links.slope, starts),
+        np.logical_and.reduceat(links.stops, starts),
+    )

@@ -1,0 +1,159 @@
+"""`draw`: the compute graph behind a value."""
+
+from collections import Counter, deque
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..checks import whole_number
+from ..engine.node import Node
+from ..engine.value import Value
+from . import style
+from .drawing import Drawing, Graph
+from .links import feeding, gradients_of, links_of
+from .style import NEUTRAL, colour_of, label, span, stack, stroke
+from .typeset import number
+from .words import Words
+
+WHOLE, PART = 150, 24  # A graph of more than WHOLE nodes is drawn as its last PART.
+_MAX_USES = 4  # Graphviz takes minutes over one leaf with many labelled edges, so it is repeated.
+_MAX_INPUTS = 32
+_MAX_ACROSS = 5  # A deeper graph runs down the page, which a notebook does not shrink.
+_FEW = 4  # Up to this many entries, a tensor's numbers are shown.
+
+
+def draw(
+    value: Value, *, max_nodes: int | None = None, digits: int = 4, lang: str = "en"
+) -> Drawing:
+    """The compute graph of `value`, with each node's number and, if `value` is one, its gradient.
+
+    It needs no `backward` and changes no `.grad`.
+
+    Args:
+        max_nodes: Draw only so many nodes, those nearest to `value`, and count the rest. By default
+            a graph of up to 150 nodes is drawn whole, and of a larger one 24.
+    """
+    if not isinstance(value, Value):
+        raise TypeError(
+            f"draw takes a Value, not {type(value).__name__}. For a model: model.draw()"
+        )
+    words, depths = Words(lang, whole_number("digits", digits)), _depths(value)
+    if max_nodes is None:
+        max_nodes = WHOLE if len(depths) <= WHOLE else PART
+    shown = list(depths)[: whole_number("max_nodes", max_nodes)]
+    across = depths[shown[-1]] < _MAX_ACROSS
+    return Drawing(_GraphPicture(shown, len(depths), across, words).graph)
+
+
+def _inputs(node: Node) -> Iterator[tuple[int, Any]]:
+    return feeding(call) if node._serial and (call := node.call) else iter(())
+
+
+def _depths(root: Node) -> dict[Node, int]:
+    """Each node behind `root` with its distance from it, nearest first."""
+    depths, waiting = {root: 0}, deque([root])
+    while waiting:
+        node = waiting.popleft()
+        for _, x in _inputs(node):
+            if isinstance(x, Node) and x not in depths:
+                depths[x] = depths[node] + 1
+                waiting.append(x)
+    return depths
+
+
+class _GraphPicture:
+    def __init__(self, shown: list[Node], count: int, across: bool, words: Words) -> None:
+        self.words, self.root = words, shown[0]
+        self.ids = {node: f"n{i}" for i, node in enumerate(shown)}
+        self.gradients = (
+            gradients_of(self.root) if self.root._serial and self.root.size == 1 else {}
+        )
+        uses = Counter(x for node in shown for _, x in _inputs(node) if isinstance(x, Node))
+        self.repeated = {x for x in shown if uses[x] > _MAX_USES and not any(_inputs(x))}
+
+        self.graph: Graph = style.new_graph(
+            rankdir="LR" if across else "TB", ranksep="0.25", nodesep="0.2", labelloc="t"
+        )
+        if count > len(shown):
+            self.graph.attr(
+                label=label(span(words("part", shown=len(shown), count=count), size=15))
+            )
+            text = span(words("left_out", count=count - len(shown)), NEUTRAL)
+            self.graph.node("rest", label(text), style="rounded,dashed")
+        for node in reversed(shown):
+            if node not in self.repeated:
+                self._node(self.ids[node], node)
+            self._edges_into(node)
+
+    def _node(self, id: str, node: Node) -> None:
+        call = node.call if node._serial else None
+        numbers = self._numbers(call.seen[0] if call else node.payload)
+        lines = [span(call.op.name, NEUTRAL, 12)] if call else []
+        lines.append(span(f"{node._label} = {numbers}" if node._label else numbers, bold=True))
+        if node in self.gradients and node is not self.root:
+            lines.append(span(f"grad {self._numbers(self.gradients[node], False)}", size=12))
+        if node in self.repeated:
+            lines.append(span(self.words("repeated"), NEUTRAL, 10))
+        fill = style.FILL if call else style.FOCUS if node._serial else "white"
+        self.graph.node(
+            id, label(stack(lines)), fillcolor=style.RESULT if node is self.root else fill
+        )
+
+    def _edges_into(self, node: Node) -> None:
+        head, cut = self.ids[node], False
+        inputs = [*_inputs(node)]
+        slopes, drawn = _slopes(node), Counter[object]()
+        for i, x in inputs:
+            tail = f"{head}_{i}"
+            if isinstance(x, Node) and x not in self.ids:
+                cut = True
+                continue
+            if not isinstance(x, Node):
+                if len(inputs) > _MAX_INPUTS:
+                    continue
+                text = span(self._numbers(node.call.seen[i + 1]), NEUTRAL, 13)  # type: ignore[union-attr]
+                self.graph.node(tail, label(text), fillcolor="white")
+            else:
+                drawn[x] += 1
+                if drawn[x] > _MAX_USES:
+                    continue
+                if x in self.repeated:
+                    self._node(tail, x)
+                else:
+                    tail = self.ids[x]
+            if i in slopes:
+                text = span(f" {number(slopes[i], self.words.digits)} ", colour_of(slopes[i]))
+                self.graph.edge(tail, head, label(text), **stroke(slopes[i]))
+            else:
+                self.graph.edge(tail, head)
+        if cut:
+            self.graph.edge("rest", head, style="dotted")
+
+    def _numbers(self, payload: Any, with_shape: bool = True) -> str:
+        """A number, a few of them, or the range of many."""
+        array, digits = np.asarray(payload, np.float64), self.words.digits
+        if array.size <= _FEW and array.ndim <= 2:
+            return _listed(array, digits)
+        shape = "×".join(map(str, array.shape))
+        if not array.size:
+            return f"[{shape}]"
+        extent = f"{number(array.min(), digits)} … {number(array.max(), digits)}"
+        return f"[{shape}] {extent}" if with_shape else extent
+
+
+def _listed(array: Any, digits: int) -> str:
+    if not array.ndim:
+        return number(float(array), digits)
+    return f"[{', '.join(_listed(part, digits) for part in array)}]"
+
+
+def _slopes(node: Node) -> dict[int, float]:
+    """The local derivative by each input, where both ends are single numbers."""
+    single = {
+        i: np.array([0]) for i, x in _inputs(node) if getattr(x, "_serial", 0) and x.size == 1
+    }
+    if node.size != 1 or not single or (call := node.call) is None:
+        return {}
+    with np.errstate(all="ignore"):
+        return {i: float(links.slope.sum()) for i, links in links_of(call, single).items()}
