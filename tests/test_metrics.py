@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from tinygrad_vn.labels import one_hot
-from tinygrad_vn.metrics import accuracy, classification_report, confusion_matrix
+from tinygrad_vn.metrics import accuracy, classification_report, confusion_matrix, r2
 
 TRUE = np.array([0, 0, 0, 1, 1, 2, 2, 2])
 PREDICTED = np.array([0, 0, 1, 1, 0, 1, 1, 0])
@@ -90,3 +90,12 @@ def test_too_few_names_are_refused():
 def test_arguments_that_cannot_be_compared_are_refused(y_true, y_pred, message):
     with pytest.raises(ValueError, match=message):
         accuracy(y_true, y_pred)
+
+
+def test_r2_is_the_share_of_the_variance_explained():
+    assert r2([1, 2, 3], [[1], [2], [4]]) == pytest.approx(0.5)
+    assert (r2([0.1] * 3, [0.1] * 3), r2([0.1] * 3, [0, 0, 0])) == (1, 0)
+    with pytest.raises(ValueError, match=r"\(3,\).*\(2,\)"):
+        r2([1, 2, 3], [1, 2])
+    with pytest.raises(TypeError, match="accuracy"):
+        r2(["a"], ["a"])

@@ -1,6 +1,6 @@
-"""Scores for a classifier, with scikit-learn's argument order, figures and layout.
+"""Scores of predictions, with scikit-learn's argument order, figures and layout.
 
-`y_true` is class numbers or text, (m,) or (m, 1), or one-hot rows (m, C).
+For a classifier, `y_true` is class numbers or text, (m,) or (m, 1), or one-hot rows (m, C).
 `y_pred` is any of those, or probabilities: (m, C), where the largest wins, or (m,) for two
 classes, where 0.5 and above means the second. Against text, the columns are the sorted names.
 """
@@ -13,13 +13,28 @@ from numpy.typing import ArrayLike, NDArray
 
 from tinygrad_vn.labels import class_labels, is_text, is_whole, label_array
 
-__all__ = ["accuracy", "classification_report", "confusion_matrix"]
+__all__ = ["accuracy", "classification_report", "confusion_matrix", "r2"]
 
 
 def accuracy(y_true: ArrayLike, y_pred: ArrayLike) -> float:
     """The share of the m rows whose class is predicted correctly."""
     actual, predicted = paired_labels(y_true, y_pred)
     return float(np.mean(actual == predicted))
+
+
+def r2(y_true: ArrayLike, y_pred: ArrayLike) -> float:
+    """R²: the share of the variance of the values `y_true` (m,) that `y_pred` (m,) explains."""
+    actual, predicted = label_array(y_true, "y_true"), label_array(y_pred, "y_pred")
+    if is_text(actual) or is_text(predicted):
+        raise TypeError("R² compares numbers. For class labels use accuracy.")
+    if actual.ndim != 1 or actual.shape != predicted.shape or not actual.size:
+        raise ValueError(
+            f"y_true {actual.shape} and y_pred {predicted.shape} must both have shape (m,), "
+            "with m of at least 1."
+        )
+    actual = actual.astype(np.float64)
+    error = np.mean((predicted - actual) ** 2)
+    return float(1 - error / np.var(actual)) if np.ptp(actual) else float(error == 0)
 
 
 def confusion_matrix(y_true: ArrayLike, y_pred: ArrayLike) -> NDArray[np.intp]:

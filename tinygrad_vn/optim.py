@@ -27,8 +27,9 @@ class StepSchedule:
     factor: float = 0.1
 
     def __post_init__(self) -> None:
-        whole_number("every", self.every)
-        number("factor", self.factor, above=0)
+        vars(self).update(
+            every=whole_number("every", self.every), factor=number("factor", self.factor, above=0)
+        )
 
     def __call__(self, steps_done: Any) -> Any:
         return np.exp(np.floor(steps_done / self.every) * math.log(self.factor))
@@ -42,8 +43,9 @@ class CosineSchedule:
     final: float = 0.0
 
     def __post_init__(self) -> None:
-        whole_number("steps", self.steps)
-        number("final", self.final, least=0)
+        vars(self).update(
+            steps=whole_number("steps", self.steps), final=number("final", self.final, least=0)
+        )
 
     def __call__(self, steps_done: Any) -> Any:
         wave = (1 + np.cos(np.pi * np.minimum(steps_done / self.steps, 1))) / 2
@@ -77,7 +79,12 @@ class Optimizer:
         self._lr, self._steps = _state(0.0), _state(0.0)
         self._moments: dict[Value, list[Value]] = {}
         self.params: list[Value] = []
-        self.lr, self.schedule = lr, schedule
+        if schedule is not None and (isinstance(schedule, type) or not callable(schedule)):
+            raise TypeError(
+                "a schedule is a function of the steps done, such as CosineSchedule(steps=1000), "
+                f"not {schedule!r}"
+            )
+        self.lr, self.schedule, self.given_params = lr, schedule, params is not None
         if params is not None:
             self.attach(params)
 
@@ -115,6 +122,15 @@ class Optimizer:
             moments += [
                 _state(np.zeros(p.shape, p.dtype)) for _ in range(len(moments), self.moments)
             ]
+
+    def require_steps_left(self) -> None:
+        """Refuse to start training that a finished schedule would keep from changing anything."""
+        schedule = self.schedule
+        if isinstance(schedule, CosineSchedule) and not schedule(self._steps.data):
+            raise ValueError(
+                f"the cosine schedule reached a rate of 0 after its {schedule.steps} steps, so "
+                "more training would change nothing. Compile the model with a new optimiser."
+            )
 
     def state(self, names: dict[Value, str]) -> dict[str, Value]:
         """Every value that a step reads or changes, given the names of the parameters."""
@@ -167,7 +183,8 @@ class SGD(Optimizer):
         nesterov: bool = False,
         schedule: Schedule | None = None,
     ) -> None:
-        self.momentum, self.nesterov = number("momentum", momentum, least=0, below=1), nesterov
+        self.momentum = number("momentum", momentum, least=0, below=1)
+        self.nesterov = bool(nesterov)
         if nesterov and not momentum:
             raise ValueError("nesterov=True needs a momentum, such as 0.9")
         super().__init__(params, lr=lr, schedule=schedule)

@@ -39,14 +39,16 @@ def as_callback(given: Any) -> Callback:
         raise TypeError(
             f"a callback is a Callback or a function(model, epoch, logs), not {given!r}"
         )
-    return given if isinstance(given, Callback) else _Function(given)
+    callback = given if isinstance(given, Callback) else _Function(given)
+    whole_number("a callback's every", callback.every)
+    return callback
 
 
 class EarlyStopping(Callback):
     """Stop once `monitor` has not improved by more than `min_delta` for `patience` epochs.
 
-    An accuracy improves by rising, and all else by falling. However training ends, the model goes
-    back to its best epoch, `best_epoch`, unless `restore_best_weights` is false.
+    An accuracy improves by rising, and all else by falling. When it stops or the epochs run out,
+    the model goes back to its best epoch, `best_epoch`, unless `restore_best_weights` is false.
     """
 
     def __init__(

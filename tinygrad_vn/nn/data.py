@@ -104,6 +104,8 @@ def features(X: Any, input_shape: Shape | None, dtype: Any) -> tuple[Array, bool
 def targets(y: Any, rows: int, single: bool) -> Array:
     """`y` as an array with one entry or row for each sample."""
     array = as_array("y", y)
+    if array.dtype.kind == "U" and isinstance(y, list | tuple):
+        array = np.array(y, dtype=object)  # NumPy would turn a missing label into the text "nan".
     if array.ndim == 0 or (single and len(array) != 1):
         array = array[None]
     if len(array) != rows:

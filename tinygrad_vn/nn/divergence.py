@@ -1,6 +1,6 @@
 """Telling a loss that blows up from one that is merely noisy."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -33,9 +33,9 @@ def ended_badly(epoch_losses: Sequence[float], reference: float) -> bool:
     return epoch_losses[-1] > reference * (_STILL_RISING if speeding else _AT_THE_END)
 
 
-def likely_cause(rate: float, X: Array) -> str:
-    """Why training on `X` at this rate diverged, and what to do."""
-    scale = max(abs(float(X.min())), abs(float(X.max())))
+def likely_cause(rate: float, blocks: Iterable[Array]) -> str:
+    """Why training at this rate diverged, given what the first weights see, and what to do."""
+    scale = max(abs(float(end)) for block in blocks for end in (block.min(), block.max()))
     cause = f"The learning rate {rate:g} is too large for the feature scale (up to {scale:.4g})."
     if scale <= 10:
         return f"{cause} Lower the rate."

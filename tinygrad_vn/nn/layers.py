@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from ..checks import choice, number, whole_number
 from ..engine import activations
 from ..engine.ops import Shape
 from ..engine.value import Value
+from .data import features, in_blocks
 from .module import Module
 
 ACTIVATIONS: dict[str, Callable[[Any], Any] | None] = {
@@ -160,7 +162,7 @@ class Standardize(Module):
 
     def adapt(self, X: Any) -> None:
         """Measure the mean and the standard deviation of `X`, of shape (m, *input_shape)."""
-        self.adapt_to_batches([np.asarray(X)])
+        self.adapt_to_batches([features(X, self.input_shape, np.float64)[0]])
 
     def adapt_to_batches(self, batches: Iterable[Any]) -> None:
         """`adapt` for data that comes in parts."""
@@ -184,7 +186,7 @@ def mean_and_std(batches: Iterable[Any]) -> tuple[int, Any, Any]:
     """The number of rows, and each feature's mean and standard deviation, in one pass."""
     origin: Any = None
     rows, total, squares = 0, 0.0, 0.0
-    for batch in batches:
+    for batch in chain.from_iterable(map(in_blocks, batches)):
         # Measured from one of its own values, a feature loses no digits to a large mean.
         origin = batch[0].astype(np.float64) if origin is None else origin
         shifted = batch - origin

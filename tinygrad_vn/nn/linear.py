@@ -6,7 +6,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from ..engine.ops import Shape
 from ..engine.value import Value
+from ..metrics import r2
 from ..optim import SGD, Optimizer
 from .callbacks import Callback
 from .data import Array, Data, as_numbers, in_blocks
@@ -61,6 +63,7 @@ class _LinearModel(Sequential):
 
     _flat_output, _verbose = True, False
     _loss: ClassVar[str]
+    _activation: ClassVar[str] = "linear"
     _plain_epochs = 1000
     converged: bool | None = None  # None unless the latest `fit` chose its own rate.
 
@@ -78,13 +81,16 @@ class _LinearModel(Sequential):
     def build(self, input_shape: Any, rng: np.random.Generator | None = None) -> None:
         self._require_built()
 
-    def _start(self, X: Array, units: int, activation: str) -> None:
-        if X.ndim != 2:
-            raise ValueError(
-                f"X has shape {X.shape}, but needs shape (m, n): X.reshape(len(X), -1)"
-            )
-        self.add(Dense(units, activation, input_shape=X.shape[1:]))
+    def _start(self, shape: Shape, units: int) -> None:
+        """Make the layer, for features of `shape` (m, n)."""
+        if len(shape) != 2:
+            raise ValueError(f"X has shape {shape}, but needs shape (m, n): X.reshape(len(X), -1)")
+        self.add(Dense(units, self._activation, input_shape=shape[1:]))
         self._layer.w.data = 0
+
+    def _meet_file(self, record: dict[str, Any], arrays: dict[str, Array]) -> None:
+        if not self._shapes:
+            self._start((1, *record["input_shape"]), len(arrays.get("layers.0.b", [0, 0])))
 
     @property
     def theta(self) -> Array:
@@ -97,6 +103,8 @@ class _LinearModel(Sequential):
     @theta.setter
     def theta(self, theta: Any) -> None:
         rows = np.atleast_2d(as_numbers("theta", theta))
+        if rows.shape != np.atleast_2d(self.theta).shape:
+            raise ValueError(f"theta has shape {self.theta.shape}, not {np.shape(theta)}")
         self.set_weights([rows[:, 1:].T, rows[:, 0]])
 
     def _plan(
@@ -151,13 +159,13 @@ class LinearRegression(_LinearModel):
                 raise ValueError(
                     f"theta is the bias and one weight for each feature, not {theta!r}"
                 )
-            self._start(start[None, 1:], 1, "linear")
+            self._start((1, len(start) - 1), 1)
             self.theta = start
 
     def _meet(self, X: Array, y: Array) -> None:
         if y.size != len(y) or y.dtype.kind == "U":
             raise ValueError(f"y must be one number for each row, not {y.dtype} of shape {y.shape}")
-        self._start(X, 1, "linear")
+        self._start(X.shape, 1)
         self.theta = np.random.default_rng(self.seed).normal(size=X.shape[1] + 1)
 
     def _descent(self, data: Data, caution: float) -> _UntilFlat:
@@ -186,21 +194,18 @@ class LinearRegression(_LinearModel):
         blocks = (np.hstack([np.ones((len(block), 1)), block]) for block in in_blocks(data.X))
         moments = sum(block.T @ block for block in blocks) / len(data.X)
         return (
-            f"{likely_cause(rate, data.X)} On these rows plain descent is stable only below "
+            f"{likely_cause(rate, [data.X])} On these rows plain descent is stable only below "
             f"{1 / np.linalg.eigvalsh(moments)[-1]:.3g}; without lr, fit handles any scale."
         )
 
     def score(self, X: Any, y: Any) -> float:
         """R²: the share of the variance of `y`, of shape (m,), that the model explains."""
         data, _ = self._data(X, y, None, None)
-        error, variance = np.mean((self.predict(data.X) - data.y) ** 2), np.var(data.y)
-        return float(1 - error / variance) if variance else float(error == 0)
+        return r2(data.y, self.predict(data.X))
 
 
 class _LinearClassifier(_LinearModel):
-    _activation: ClassVar[str]
-
-    def _meet(self, X: Array, y: Array) -> Array | None:
+    def _meet(self, X: Array, y: Array) -> None:
         classes, count = None, y.shape[-1]
         if y.size == len(y):
             classes = np.unique(y)
@@ -216,10 +221,9 @@ class _LinearClassifier(_LinearModel):
                 )
             if count == 2 and self._activation == "sigmoid":
                 count = 1
-        self._start(X, count, self._activation)
+        self._start(X.shape, count)
         numbered = classes is None or classes.tolist() == list(range(len(classes)))
         self.classes = None if numbered else classes
-        return self.classes
 
     def _descent(self, data: Data, caution: float) -> _UntilFlat:
         units, (rows, columns) = self._layer.units, data.X.shape

@@ -9,9 +9,10 @@ import numpy as np
 from ..checks import choice
 from ..optim import SGD, Adam, Optimizer
 from .callbacks import Callback
-from .data import Data, in_blocks
+from .data import Array, Data
 from .layers import Dense, Rescale, Standardize, mean_and_std
 from .model import Sequential
+from .network import Network
 
 _LOSSES = {"sigmoid": "binary_crossentropy", "softmax": "categorical_crossentropy", "linear": "mse"}
 
@@ -57,10 +58,14 @@ class MLP(Sequential):
             optimizer=SGD(lr=1.0) if lesson else Adam(lr=0.003),
             metrics=["accuracy"] if classifier else [],
         )
-        self._start = self._fingerprint()
 
-    def _fingerprint(self) -> list[float]:
-        return [float(np.sum(p.payload)) for p in self.parameters()]
+    def _is_untouched(self) -> bool:
+        """Whether the weights are still those of the seed. Scaling would spoil any others."""
+        if self._epochs_done or not all(type(layer) is Dense for layer in self.layers):
+            return False
+        layers = [Dense(shape[-1]) for shape in self._shapes]
+        fresh = Network(**{**self.config(), "layers": layers})
+        return all(map(np.array_equal, self.get_weights(), fresh.get_weights()))
 
     def _plan(
         self,
@@ -70,24 +75,30 @@ class MLP(Sequential):
         lr: float | None,
         hooks: list[Callback],
     ) -> tuple[int, int, Optimizer]:
-        untouched = vars(self).pop("_start", None) == self._fingerprint()
-        if untouched and lr is None:
+        if lr is None and self._is_untouched():
             self._add_scaling(data)
         size = size or 32
         epochs = epochs or max(5, math.ceil(5000 / math.ceil(len(data.X) / size)))
         return super()._plan(data, epochs, size, lr, hooks)
 
     def _add_scaling(self, data: Data) -> None:
-        before = (
-            [Standardize()] if _far_from_unit_scale(*mean_and_std(in_blocks(data.X))[1:]) else []
-        )
-        after = []
-        if self._last_activation == "linear":
-            _, mean, std = mean_and_std(in_blocks(data.y.reshape(-1, 1)))
-            if _far_from_unit_scale(mean, std):
-                after = [Rescale(float(std[0]) or 1.0, float(mean[0]))]
+        before, after = [Standardize()] if _far_from_unit_scale(data.X) else [], []
+        if self._last_activation == "linear" and _far_from_unit_scale(y := data.y.reshape(-1, 1)):
+            _, mean, std = mean_and_std([y])
+            after = [Rescale(float(std[0]) or 1.0, float(mean[0]))]
         self._arrange([*before, *self.layers, *after])
 
+    def _meet_file(self, record: dict[str, Any], arrays: dict[str, Array]) -> None:
+        before = [Standardize()] if "layers.0.std" in arrays else []
+        after = [Rescale(*settings) for settings in record["rescale"].values()]
+        own = [layer for layer in self.layers if not isinstance(layer, Standardize | Rescale)]
+        self._arrange([*before, *own, *after])
 
-def _far_from_unit_scale(mean: Any, std: Any) -> bool:
-    return bool(np.hypot(mean, std).max() > 3 or 0 < std.max() < 0.1)
+
+def _far_from_unit_scale(X: Array) -> bool:
+    """Whether a column of `X` (m, n) is large, or varies only a little."""
+    _, mean, std = mean_and_std([X])
+    # A pixel that is nearly always dark has a small spread too, but a far larger range.
+    span = X.max(axis=0).astype(np.float64) - X.min(axis=0)
+    small = (span > 0) & (span < np.minimum(0.3, 10 * std))
+    return bool(np.hypot(mean, std).max() > 3 or small.any() or 0 < std.max() < 0.1)

@@ -1,7 +1,7 @@
 """`Sequential`: a stack of layers that can be trained, scored, explained and saved."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from .. import optim
@@ -11,12 +11,13 @@ from . import saving
 from .batches import Batches
 from .callbacks import Callback, as_callback
 from .data import Array, Data, hold_out
-from .divergence import likely_cause
+from .divergence import DivergenceError, likely_cause
 from .layers import ACTIVATIONS, Dense, Standardize
-from .module import Module
+from .module import Module, is_builtin
 from .objective import Objective, class_numbers
-from .predictor import Predictor, _column_names
+from .predictor import Predictor, column_names
 from .training import Training
+from .undo import undone_on_error
 
 if TYPE_CHECKING:
     from ..chain_rule import Drawing, Explanation
@@ -67,6 +68,11 @@ class Sequential(Predictor):
         """
         if not isinstance(optimizer, optim.Optimizer):
             optimizer = choice("optimizer", optimizer, optim.BY_NAME)()
+        if optimizer.given_params and set(optimizer.params) != set(self.parameters()):
+            raise ValueError(
+                "fit trains all of the model's parameters, but this optimiser was made for others. "
+                "Leave its params out; to freeze a weight, set its requires_grad to False."
+            )
         self.objective, self.optimizer = Objective.of(loss, metrics), optimizer
         return self
 
@@ -108,35 +114,27 @@ class Sequential(Predictor):
         epochs = None if epochs is None else whole_number("epochs", epochs)
         batch_size = None if batch_size is None else whole_number("batch_size", batch_size)
         lr = None if lr is None else number("the learning rate", lr, least=0)
+        callbacks = callbacks if isinstance(callbacks, Iterable | None) else [callbacks]
         hooks = [as_callback(callback) for callback in callbacks or ()]
-        if validation_split and validation_data is not None:
-            raise ValueError("give validation_split or validation_data, not both")
+        training: Training | None = None
 
-        data, classes = self._data(X, y, sample_weight, self.classes, learning=True)
-        validation = None
-        if validation_split:
-            labels = data.y if data.y.shape[1:] != self.output_shape else class_numbers(data.y)
-            data, validation = hold_out(
-                data, validation_split, labels if self._classifies else None
+        def trained(error: Exception) -> bool:
+            return isinstance(error, DivergenceError) or bool(training and training.good.steps_done)
+
+        with undone_on_error([self], unless=trained):
+            self.feature_names = self.feature_names or column_names(X)
+            data, self.classes = self._data(X, y, sample_weight, self.classes, learning=True)
+            data, validation = self._with_validation(data, validation_split, validation_data)
+            epochs, batch_size, optimizer = self._plan(data, epochs, batch_size, lr, hooks)
+            self._adapt_scaling(data.X)
+            optimizer.attach(self.parameters())
+            optimizer.require_steps_left()
+            batches = Batches(
+                len(data.X), batch_size, self.seed if shuffle else None, self._epochs_done
             )
-        elif validation_data is not None:
-            if not isinstance(validation_data, tuple | list) or len(validation_data) != 2:
-                raise TypeError("validation_data is a pair: (X, y)")
-            try:
-                validation, _ = self._data(validation_data[0], validation_data[1], None, classes)
-            except (TypeError, ValueError) as error:
-                raise type(error)(f"in validation_data, {error}") from None
-        self.classes, self.feature_names = classes, self.feature_names or _column_names(X)
-
-        epochs, batch_size, optimizer = self._plan(data, epochs, batch_size, lr, hooks)
-        self._adapt_scaling(data.X)
-        optimizer.attach(self.parameters())
-        batches = Batches(
-            len(data.X), batch_size, self.seed if shuffle else None, self._epochs_done
-        )
-        jit = self._is_all_builtin(optimizer) if jit is None else jit
-        training = Training(self, self._objective, optimizer, data, batches, validation, jit)
-        training.run(epochs, hooks, self._verbose if verbose is None else bool(verbose))
+            jit = self._is_all_builtin(optimizer) if jit is None else jit
+            training = Training(self, self._objective, optimizer, data, batches, validation, jit)
+            training.run(epochs, hooks, self._verbose if verbose is None else bool(verbose))
         return self
 
     def explain(
@@ -191,7 +189,8 @@ class Sequential(Predictor):
 
     def load_weights(self, path: str | os.PathLike[str]) -> Self:
         """Take the weights from a file of `save` or `save_weights`, if all of them fit."""
-        saving.load_weights(self, path)
+        with undone_on_error([self]):
+            saving.load_weights(self, path)
         return self
 
     # What the ready-made models do differently.
@@ -220,22 +219,49 @@ class Sequential(Predictor):
     def _keep_watched(self, logs: list[Array]) -> None:
         pass
 
+    def _meet_file(self, record: dict[str, Any], arrays: dict[str, Array]) -> None:
+        """Get ready for the weights in a file, as `_meet` and `_plan` do for data."""
+        self.build(record["input_shape"])
+
     def _divergence_cause(self, rate: float, data: Data) -> str:
-        return likely_cause(rate, data.X)
+        first = next(iter(self.weighted_layers()), self.layers[0])
+        return likely_cause(rate, self._input_of(first, data.X))
 
     # The parts of `fit`.
 
+    def _with_validation(
+        self, data: Data, fraction: float, given: Sequence[Any] | None
+    ) -> tuple[Data, Data | None]:
+        """The rows to train on, and those to score after each epoch."""
+        if fraction and given is not None:
+            raise ValueError("give validation_split or validation_data, not both")
+        if fraction:
+            labels = data.y if data.y.shape[1:] != self.output_shape else class_numbers(data.y)
+            return hold_out(data, fraction, labels if self._classifies else None)
+        if given is None:
+            return data, None
+        if not isinstance(given, tuple | list) or len(given) != 2:
+            raise TypeError("validation_data is a pair: (X, y)")
+        try:
+            return data, self._data(given[0], given[1], None, self.classes)[0]
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"in validation_data, {error}") from None
+
+    def _input_of(self, layer: Module, X: Array) -> Iterator[Array]:
+        """What `layer` gets when the model is given `X`, a block of rows at a time."""
+
+        def before(block: Array) -> Value:
+            x = Value(block, requires_grad=False, dtype=self.dtype)
+            for earlier in self.layers[: self.layers.index(layer)]:
+                x = earlier(x)
+            return x
+
+        return self._through(X, before)
+
     def _adapt_scaling(self, X: Array) -> None:
-        for i, layer in enumerate(self.layers):
+        for layer in self.layers:
             if isinstance(layer, Standardize) and not layer.rows.data:
-
-                def before(block: Array, earlier: list[Module] = self.layers[:i]) -> Value:
-                    x = Value(block, requires_grad=False, dtype=self.dtype)
-                    for other in earlier:
-                        x = other(x)
-                    return x
-
-                layer.adapt_to_batches(self._through(X, before))
+                layer.adapt_to_batches(self._input_of(layer, X))
 
     def _is_all_builtin(self, optimizer: optim.Optimizer) -> bool:
         """Whether a step holds no code of the user's, which might not expect to be traced."""
@@ -243,6 +269,6 @@ class Sequential(Predictor):
         parts = [*modules, optimizer, *filter(None, [optimizer.schedule])]
         return (
             self._objective.is_builtin
-            and all(type(part).__module__.startswith("tinygrad_vn.") for part in parts)
+            and all(map(is_builtin, parts))
             and all(x.activation in ACTIVATIONS for x in modules if isinstance(x, Dense))
         )

@@ -1,7 +1,7 @@
 """The base of all layers."""
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, Self
@@ -36,6 +36,11 @@ def building(dtype: Any, rng: np.random.Generator) -> Any:
     return _setting(_builder, (dtype, rng))
 
 
+def is_builtin(part: object) -> bool:
+    """Whether the class of a layer, an optimiser or a schedule is the library's own."""
+    return type(part).__module__.startswith("tinygrad_vn.")
+
+
 class Module:
     """A layer. A subclass writes `forward(x)`, and `build` if its weights depend on the input.
 
@@ -45,6 +50,7 @@ class Module:
 
     input_shape: Shape | None = None  # Of one sample.
     _built = False
+    _scratch: Collection[str] = ()  # Attributes in which `forward` keeps results, not state.
     _arguments: tuple[tuple[Any, ...], dict[str, Any]]
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
@@ -66,19 +72,24 @@ class Module:
 
     def __call__(self, x: Any) -> Value:
         x = x if isinstance(x, Value) else Value(x, label="x", requires_grad=False)
-        if not self._built:
+        if first := not self._built:
             dtype, rng = _builder.get() or (x.dtype, np.random.default_rng())
             self.build(x.shape[1:] or x.shape, rng)
             for value in self.named_values().values():
                 if value.requires_grad:
                     value.cast(dtype)
-            self._built = True
+            self._built, state = True, self._constants()
         out = self.forward(x)
+        if first:
+            self._scratch = self._constants() - state
         if not isinstance(out, Value):
             raise TypeError(
                 f"{type(self).__name__}.forward must return a Value, not {type(out).__name__}"
             )
         return out
+
+    def _constants(self) -> set[str]:
+        return {k for k, v in vars(self).items() if isinstance(v, Value) and not v.requires_grad}
 
     def parts(self) -> dict[str, "Value | Module"]:
         """The leaf values and the modules inside this one, at any depth, by their dotted paths."""
@@ -101,7 +112,8 @@ class Module:
         return found
 
     def _attributes(self) -> dict[str, Any]:
-        return {name: x for name, x in vars(self).items() if name != "_arguments"}
+        skipped = ("_arguments", *self._scratch)
+        return {name: x for name, x in vars(self).items() if name not in skipped}
 
     def named_values(self) -> dict[str, Value]:
         """Every value inside, trained or not, by its dotted path."""

@@ -15,6 +15,7 @@ from ..engine.value import Value
 from .data import Array, as_numbers, batch_shape, features
 from .layers import Dense, sample_shape
 from .module import Module, building, training_mode
+from .undo import undone_on_error
 from .weights import Weights
 
 
@@ -37,10 +38,11 @@ class Network(Module):
         self.input_shape = sample_shape(input_shape)
         self.layers: list[Module] = []
         self._shapes: list[Shape] = []  # Of one sample after each layer, once they are built.
-        self._arrange(list(layers))
+        self._arguments = (), {}  # `config` has no use for them, and they may not pickle.
+        self._arrange([layers] if isinstance(layers, Module) else list(layers))
 
     def add(self, layer: Module) -> Self:
-        """Put `layer` after the others."""
+        """Put `layer` after the others. A model as a layer adds its own layers, shared with it."""
         self._arrange([*self.layers, layer], keep=len(self._shapes))
         return self
 
@@ -50,9 +52,16 @@ class Network(Module):
             if not isinstance(layer, Module):
                 raise TypeError(f"a layer is a tg.nn.Module, such as Dense(10), not {layer!r}")
         input_shape = self.input_shape or (layers[0].input_shape if layers else None)
+        layers = [inner for layer in layers for inner in _unpacked(layer)]
+        with undone_on_error(layers[keep:]):
+            self._shapes = self._built_shapes(layers, keep, input_shape) if input_shape else []
+        self.layers, self.input_shape = layers, input_shape
+        self._label_layers()
+
+    def _built_shapes(self, layers: list[Module], keep: int, input_shape: Shape) -> list[Shape]:
         shapes = self._shapes[:keep]
-        for i, layer in enumerate(layers[keep:] if input_shape else [], keep):
-            shape = shapes[-1] if shapes else input_shape or ()
+        for i, layer in enumerate(layers[keep:], keep):
+            shape = shapes[-1] if shapes else input_shape
             if layer.input_shape not in (None, shape):
                 raise ValueError(
                     f"layer {i + 1} has input_shape={layer.input_shape}, but gets shape {shape}"
@@ -65,8 +74,7 @@ class Network(Module):
                 np.errstate(all="ignore"),
             ):
                 shapes.append(layer(Value.wrap(np.zeros((2, *shape), self.dtype))).shape[1:])
-        self.layers, self._shapes, self.input_shape = layers, shapes, input_shape
-        self._label_layers()
+        return shapes
 
     def _label_layers(self) -> None:
         for position, layer in enumerate(self.weighted_layers(), 1):
@@ -78,12 +86,9 @@ class Network(Module):
         if not self.layers:
             raise ValueError("this model has no layers yet; add some, such as Dense(10)")
         if self.input_shape is None:
-            self.input_shape = sample_shape(input_shape)
-            try:
+            with undone_on_error([self]):
+                self.input_shape = sample_shape(input_shape)
                 self._arrange(self.layers)
-            except Exception:
-                self.input_shape = None
-                raise
 
     def _require_built(self) -> None:
         if not self._shapes:
@@ -169,8 +174,8 @@ class Network(Module):
         for (name, value), array in zip(tensors.items(), checked, strict=True):
             if array.shape != value.shape:
                 raise ValueError(f"{name} has shape {value.shape}, but got shape {array.shape}")
-            if not np.isfinite(array).all():
-                raise ValueError(f"the new {name} holds NaN or inf")
+            if not (np.abs(array) <= np.finfo(value.dtype).max).all():
+                raise ValueError(f"the new {name} holds NaN or inf, as {value.dtype}")
         for value, array in zip(tensors.values(), checked, strict=True):
             value.data = array
 
@@ -202,8 +207,20 @@ class Network(Module):
         text = "\n".join([lines[0], rule, *lines[1:-1], rule, lines[-1]])
         print(text.encode("ascii", "backslashreplace").decode())  # Safe in any console.
 
+    def config(self) -> dict[str, Any]:
+        """Whatever a model's own constructor takes, what it comes to is a stack of layers."""
+        settings = {"input_shape": self.input_shape, "seed": self.seed, "dtype": self.dtype.name}
+        return {"layers": self.layers, **settings}
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.layers!r}, input_shape={self.input_shape})"
+
+
+def _unpacked(layer: Module) -> list[Module]:
+    """A plain stack as its layers, so that they get the outer model's seed, names and scaling."""
+    if isinstance(layer, Network) and type(layer).forward is Network.forward:
+        return layer.layers
+    return [layer]
 
 
 def _weights_of(layer: Module) -> dict[str, Value]:

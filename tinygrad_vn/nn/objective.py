@@ -63,7 +63,8 @@ class Objective:
     def of(cls, loss: Any, metrics: Sequence[str] | None) -> "Objective":
         """From the arguments of `compile`."""
         names = [metrics] if isinstance(metrics, str) else metrics or ()
-        names = tuple(choice("metric", name, {known: known for known in METRICS}) for name in names)
+        known = {name: name for name in METRICS}
+        names = tuple(dict.fromkeys(choice("metric", name, known) for name in names))
         if isinstance(loss, partial) and loss.func in LOSSES.values() and not loss.args:
             reduction = loss.keywords.get("reduction", "mean")
             return cls(
@@ -142,13 +143,16 @@ def encode(
                     f"y has {len(classes)} classes ({_some(classes)}), but the model's "
                     f"{width} output(s) stand for {count}"
                 )
-        known = np.arange(count) if classes is None else classes
+        known = np.arange(count) if classes is None else np.asarray(classes)
+        if len(known) != count:
+            raise ValueError(f"model.classes has {len(known)} labels for {count} classes")
         if text != (known.dtype.kind == "U") or not (fits := np.isin(y, known)).all():
             row = 0 if text != (known.dtype.kind == "U") else int(np.argmin(fits))
             raise ValueError(
                 f"y[{row}] is {y[row].item()!r}, but this model's labels are {_some(known)}"
             )
-        numbers = np.searchsorted(known, y).astype(np.int32)
+        order = np.argsort(known).astype(np.int32)
+        numbers = order[np.searchsorted(known, y, sorter=order)]
         return (numbers if width > 1 else numbers.reshape(-1, *output)), classes
 
     if text or [n for n in y.shape[1:] if n != 1] != [n for n in output if n != 1]:

@@ -28,6 +28,9 @@ class Predictor(Network):
     classes: Array | None = None
     feature_names: list[str] | None = None
 
+    def __call__(self, x: Any, training: bool | None = None) -> Value:
+        return super().__call__(self._in_fitted_order(x), training)
+
     def predict(self, X: Any) -> Array:
         """The outputs, values or probabilities, of shape (m, *output_shape)."""
         rows, single = self._features(X)
@@ -46,7 +49,7 @@ class Predictor(Network):
             raise ValueError("this model predicts values, not classes; use predict")
         single = outputs.shape == self.output_shape
         numbers = class_numbers(outputs[None] if single else outputs, threshold)
-        labels = numbers if self.classes is None else self.classes[numbers]
+        labels = numbers if self.classes is None else np.asarray(self.classes)[numbers]
         return labels[0] if single else labels  # type: ignore[no-any-return]
 
     def evaluate(
@@ -56,9 +59,8 @@ class Predictor(Network):
         size = _SCORING_ROWS if batch_size is None else whole_number("batch_size", batch_size)
         return self._score(EagerLoop([]), self._data(X, y, sample_weight, self.classes)[0], size)
 
-    def _meet(self, X: Array, y: Array) -> Array | None:
-        """Get ready for the first data, and give the class labels if this decides them."""
-        return None
+    def _meet(self, X: Array, y: Array) -> None:
+        """Get ready for the first data. The linear models take their size from it."""
 
     @property
     def _objective(self) -> Objective:
@@ -80,7 +82,7 @@ class Predictor(Network):
         return super()._features(self._in_fitted_order(X))
 
     def _in_fitted_order(self, X: Any) -> Any:
-        names = _column_names(X)
+        names = column_names(X)
         if not names or not self.feature_names or names == self.feature_names:
             return X
         if missing := [name for name in self.feature_names if name not in names]:
@@ -98,7 +100,8 @@ class Predictor(Network):
             row_weights(sample_weight, len(rows), self.dtype),
         )
         if learning and not self._shapes:
-            classes = self._meet(rows, given)
+            self._meet(rows, given)
+            classes = self.classes
         self.build(rows.shape[1:])
         self._check_output(objective)
         if given.dtype.kind == "U" and classes is None and not learning and self._classifies:
@@ -138,6 +141,7 @@ class Predictor(Network):
         return dict(zip(self._objective.names, figures.tolist(), strict=True))
 
 
-def _column_names(X: Any) -> list[str] | None:
+def column_names(X: Any) -> list[str] | None:
+    """The names of a pandas frame's columns, if they are text."""
     names = list(getattr(X, "columns", ()))
     return names if names and all(isinstance(name, str) for name in names) else None

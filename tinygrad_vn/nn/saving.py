@@ -10,8 +10,9 @@ from .. import optim
 from ..engine.value import Value
 from . import archive
 from .data import Array
-from .module import Module
-from .network import Network
+from .layers import Rescale
+from .module import Module, is_builtin
+from .objective import Objective
 
 if TYPE_CHECKING:
     from .model import Sequential
@@ -22,12 +23,9 @@ Path = str | os.PathLike[str]
 def _plain(x: Any, owner: str) -> Any:
     """A setting as JSON. Whatever is not a list or a single item becomes a dict with one key."""
     if isinstance(x, Module):
-        config = x.config()
-        if isinstance(x, Network):
-            config = {"layers": x.layers, "input_shape": x.input_shape}
-            config |= {"seed": x.seed, "dtype": x.dtype.name}
-        name = type(x).__name__
-        return {"layer": [name, {key: _plain(item, name) for key, item in config.items()}]}
+        # The two kinds keep a student's own `Dense` from coming back as the library's.
+        kind, name = "layer" if is_builtin(x) else "custom_layer", type(x).__name__
+        return {kind: [name, {key: _plain(item, name) for key, item in x.config().items()}]}
     if isinstance(x, list):
         return [_plain(item, owner) for item in x]
     if isinstance(x, tuple):
@@ -44,12 +42,18 @@ def _plain(x: Any, owner: str) -> Any:
     )
 
 
+def _rescaling(model: "Sequential") -> dict[str, list[float]]:
+    parts = model.parts().items()
+    return {name: [x.scale, x.offset] for name, x in parts if isinstance(x, Rescale)}
+
+
 def _weights_part(model: "Sequential") -> tuple[dict[str, Any], dict[str, Any]]:
     model._require_built()
     record = {
         "input_shape": model.input_shape,
-        "classes": None if model.classes is None else model.classes.tolist(),
+        "classes": None if model.classes is None else np.asarray(model.classes).tolist(),
         "feature_names": model.feature_names,
+        "rescale": _rescaling(model),
     }
     return record, {name: value.payload for name, value in model.named_values().items()}
 
@@ -60,6 +64,13 @@ def optimizer_state(model: "Sequential") -> dict[str, Value]:
         return {}
     names = {value: name for name, value in model.named_values().items()}
     return {f"optimizer.{name}": value for name, value in model.optimizer.state(names).items()}
+
+
+def _objective_record(objective: Objective | None) -> list[Any] | None:
+    """None for no loss, and for one of the user's."""
+    if objective is None or not objective.is_builtin:
+        return None
+    return [objective.loss.__name__, objective.reduction, objective.metrics]
 
 
 def _optimizer_record(optimizer: optim.Optimizer | None) -> dict[str, Any] | None:
@@ -80,13 +91,11 @@ def _optimizer_record(optimizer: optim.Optimizer | None) -> dict[str, Any] | Non
 def save(model: "Sequential", path: Path) -> None:
     """Write all that `tg.load` needs to go on where `model` is now."""
     record, arrays = _weights_part(model)
-    objective, optimizer = model.objective, _optimizer_record(model.optimizer)
+    optimizer = _optimizer_record(model.optimizer)
     record |= {
         "model": _plain(model, type(model).__name__),
         "frozen": [name for name, v in model.named_values().items() if not v.requires_grad],
-        "objective": objective
-        and objective.is_builtin
-        and [objective.loss.__name__, objective.reduction, objective.metrics],
+        "objective": _objective_record(model.objective),
         "optimizer": optimizer,
         "epochs_done": model._epochs_done,
         "history": list(model.history),
@@ -107,8 +116,13 @@ def save_weights(model: "Sequential", path: Path) -> None:
 def load_weights(model: "Sequential", path: Path) -> None:
     """Give `model` the weights in a file."""
     record, arrays = archive.read(path)
-    model.build(record["input_shape"])
+    model._meet_file(record, arrays)
     restore_weights(model, record, arrays, path)
+    if record["rescale"] != _rescaling(model):
+        raise ValueError(
+            f"{path} does not match this model: the scale and offset of its Rescale layers are "
+            f"{record['rescale'] or 'absent'}, and the model's are {_rescaling(model) or 'absent'}"
+        )
 
 
 def restore_weights(

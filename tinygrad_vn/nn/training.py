@@ -15,7 +15,7 @@ from .callbacks import Callback
 from .data import Array, Data
 from .divergence import DivergenceError, ended_badly, first_bad_step
 from .eager import EagerLoop
-from .module import training_mode
+from .module import Module, training_mode
 from .objective import Objective
 from .progress import Progress
 
@@ -46,18 +46,31 @@ class Training:
     ) -> None:
         self.model, self.objective, self.optimizer = model, objective, optimizer
         self.data, self.batches, self.validation = data, batches, validation
-        named = model.named_values()
-        names = {value: name for name, value in named.items()}
-        self.values = EagerLoop([*named.values(), *optimizer.state(names).values()])
-        self.loop: Any = self.values
-        if jit and find_spec("llvmlite"):
-            from ..compiler import Loop
-
-            self.loop = Loop(self.values.state, self.values)
+        self.jit = jit
+        self._make_loop()
         self.good = self.older = _Checkpoint(0, self.values.read())
         self.unfinished = np.empty((0, len(objective.names)))  # The current epoch's figures.
         self.first_loss = self.reference = math.nan
         self.watched: list[list[Array]] = []
+
+    def _make_loop(self) -> None:
+        named = self.model.named_values()
+        names = {value: name for name, value in named.items()}
+        self.values = EagerLoop([*named.values(), *self.optimizer.state(names).values()])
+        self.settings = self._settings()
+        self.loop: Any = self.values
+        if self.jit and find_spec("llvmlite"):
+            from ..compiler import Loop
+
+            self.loop = Loop(self.values.state, self.values)
+
+    def _settings(self) -> list[Any]:
+        """What compiled code takes as fixed, such as a dropout rate or which weights are frozen."""
+        parts = list(self.model.parts().values())
+        owners = [self.optimizer, *(part for part in parts if isinstance(part, Module))]
+        plain = [x for o in owners for x in vars(o).values() if isinstance(x, int | float | str)]
+        flags = [(id(part), getattr(part, "requires_grad", None)) for part in parts]
+        return [self.optimizer.schedule, *plain, *flags]
 
     def train_step(self, x: Any, y: Any, weights: Any = None) -> list[Any]:
         """One step of gradient descent. Gives the figures and watched values from before it."""
@@ -78,7 +91,7 @@ class Training:
         pauses = [callback.every for callback in callbacks]
         pauses += [1] if self.validation or progress.each_epoch else []
         pause, chunk = math.gcd(epochs, *pauses) * per_epoch, 1
-        grads = [p._grad for p in self.optimizer.params]
+        grads = {p: p._grad for p in self.optimizer.params}
         try:
             self._call([callback.on_train_begin for callback in callbacks])
             while (start := self.good.steps_done) < epochs * per_epoch:
@@ -93,9 +106,9 @@ class Training:
         finally:
             progress.close()
             self.values.write(self.good.state)
-            for p, grad in zip(self.optimizer.params, grads, strict=True):
+            for p, grad in grads.items():
                 p._grad = grad
-            model._epochs_done += len(model.history["loss"])
+            self._count_epochs()
             columns = zip(*self.watched, strict=True)
             model._keep_watched([np.concatenate(c)[: self.good.steps_done] for c in columns])
         if model.history["loss"] and ended_badly(model.history["loss"], self.reference):
@@ -106,10 +119,18 @@ class Training:
         if not hooks:
             return []
         self.values.write(self.good.state)
+        self._count_epochs()
         answers = [hook(self.model, *args) for hook in hooks]
+        if self._settings() != self.settings:
+            self.optimizer.attach(self.model.parameters())
+            self._make_loop()
         self.good = self.older = _Checkpoint(self.good.steps_done, self.values.read())
         self.loop.write(self.good.state)
         return answers
+
+    def _count_epochs(self) -> None:
+        """The count picks the next shuffle, so a model saved by a callback needs it too."""
+        self.model._epochs_done = self.batches.first_epoch + len(self.model.history["loss"])
 
     def _steps(self, start: int, stop: int) -> list[Array]:
         return run_steps(self.loop, self.train_step, self.data, self.batches, start, stop)

@@ -59,7 +59,7 @@ def _principal_axes(data: Data) -> tuple[Array, Array, Array, Array]:
     QR, block by block, keeps the digits that forming XᵀX would lose on correlated features.
     """
     X, weights = data.X, data.weights
-    _, mean, std = mean_and_std(in_blocks(X))
+    _, mean, std = mean_and_std([X])
     if weights is not None:
         mean = np.einsum("i,ij->j", weights, X, dtype=np.float64) / weights.sum()
     constant = std == 0

@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+from model_state import blobs
+
+import tinygrad_vn as tg
+
+XOR = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
+
+
+def test_the_lessons_network_learns_xor_on_nearly_every_seed():
+    models = [tg.MLP([2, 3, 3, 1], seed=seed).fit(*XOR, verbose=False) for seed in range(20)]
+    assert sum(model.classify(XOR[0]).tolist() == XOR[1] for model in models) >= 19
+    assert len(models[0].history["loss"]) == 5000
+
+
+@pytest.mark.parametrize(
+    ("scale", "offset"), [(1, 0), (1000, 0), (0.001, 0), ([1, 0.001], 0), (1, 2000)]
+)
+def test_the_defaults_learn_a_circle_at_any_scale(scale, offset):
+    points = np.random.default_rng(0).uniform(-1, 1, (400, 2))
+    X, y = points * scale + offset, np.hypot(*points.T) < 0.8
+    model = tg.MLP([2, 8, 1], seed=0).fit(X[:300], y[:300], verbose=False)
+    assert model.evaluate(X[300:], y[300:])["accuracy"] >= 0.95
+
+
+@pytest.mark.parametrize("activation", ["sigmoid", "tanh", "relu", "gelu"])
+def test_regression_predicts_in_the_targets_units(activation):
+    X = np.linspace(0, 300, 64)
+    y = 1e6 + (X - 100) ** 2
+    model = tg.MLP([1, 16, 1], activation, output="linear", seed=0).fit(X, y, verbose=False)
+    assert tg.metrics.r2(y, model.predict(X)) > 0.99
+
+
+def test_rare_pixels_do_not_bring_a_scaling_layer():
+    (images, labels), _ = tg.datasets.mnist_sample()
+    model = tg.MLP([784, 10], seed=0)
+    model.fit(images.reshape(-1, 784) / 255, labels, epochs=1, verbose=False)
+    assert len(model.layers) == 1
+
+
+def test_chosen_weights_or_a_chosen_rate_keep_the_raw_features():
+    X, y = blobs()
+    chosen, rated = tg.MLP([4, 3], seed=0), tg.MLP([4, 3], seed=0)
+    chosen.weights["w1_1_1"] = 0.5
+    chosen.fit(X + 4, y, epochs=1, verbose=False, jit=False)
+    rated.fit(X + 4, y, epochs=1, lr=0.01, verbose=False, jit=False)
+    assert len(chosen.layers) == len(rated.layers) == 1
+
+
+def test_the_output_follows_from_the_sizes():
+    assert tg.MLP([2, 3, 1]).predict(XOR[0]).shape == (4,)
+    probabilities = tg.MLP([2, 3, 5]).predict(XOR[0])
+    assert probabilities.dtype == np.float64
+    np.testing.assert_allclose(probabilities.sum(axis=1), 1)
+    with pytest.raises(ValueError, match=r"\[2, 3, 1\]"):
+        tg.MLP([2])
