@@ -38,7 +38,7 @@ def main() -> None:
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: options.cores])
     print(HEADER, flush=True)
     for name in options.groups or GROUPS:
-        # A process for each, so that one group's libraries do not slow the garbage collector of another.
+        # A process for each, so that one group's imports do not slow another's garbage collection.
         subprocess.run(
             [sys.executable, "-m", "benchmarks", name, f"--seed={options.seed}", "--here"],
             check=True,

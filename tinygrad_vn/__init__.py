@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import numpy_api as numpy_api
 from .engine.activations import gelu, log_softmax, logsumexp, relu, sigmoid, softmax, softplus
+from .engine.anomaly import AnomalyError, detect_anomaly
 from .engine.mode import no_grad
 from .engine.op import Op
 from .engine.transforms import grad, hessian, jacobian, jvp, value_and_grad, vjp
@@ -13,6 +14,7 @@ from .engine.value import Value
 if TYPE_CHECKING:
     from . import datasets, losses, metrics, nn, optim, plot
     from .chain_rule import Explanation, draw, explain
+    from .compiler import TraceError, jit
     from .labels import one_hot
     from .nn import (
         MLP,
@@ -27,14 +29,17 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "MLP",
+    "AnomalyError",
     "DivergenceError",
     "Explanation",
     "LinearRegression",
     "LogisticRegression",
     "Op",
     "SoftmaxRegression",
+    "TraceError",
     "Value",
     "datasets",
+    "detect_anomaly",
     "draw",
     "explain",
     "gelu",
@@ -42,6 +47,7 @@ __all__ = [
     "grad",
     "hessian",
     "jacobian",
+    "jit",
     "jvp",
     "load",
     "log_softmax",
@@ -66,6 +72,7 @@ __all__ = [
 _MODULES = ("datasets", "losses", "metrics", "nn", "optim", "plot")
 _HOMES = {
     "chain_rule": ("Explanation", "draw", "explain"),
+    "compiler": ("TraceError", "jit"),
     "threads": ("get_num_threads", "set_num_threads"),
     "labels": ("one_hot",),
     "nn": (

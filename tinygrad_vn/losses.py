@@ -3,6 +3,7 @@
 `reduction` is "mean", "sum", or "none" to keep the separate terms.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from .engine import ops
 from .engine.activations import LOG_SOFTMAX, SIGMOID, SOFTMAX, SOFTPLUS
+from .engine.errors import anywhere
 from .engine.node import Call
 from .engine.op import Op
 from .engine.operand import Operand
@@ -64,14 +66,15 @@ def mae(prediction: Any, target: Any, reduction: str = "mean") -> Any:
     return _reduce(abs(prediction - target), reduction)
 
 
+@np.errstate(all="ignore")  # log 0 is −inf, and counts for nothing where its y is 0.
 def binary_crossentropy(prediction: Any, target: Any, reduction: str = "mean") -> Any:
     """The mean of −y log ŷ − (1 − y) log(1 − ŷ), for ŷ and y of one shape and from 0 to 1."""
     p, y = _paired(prediction, target)
-    _check_probabilities(p, y, "sigmoid")
+    _check_probabilities(y, "targets")
     z = _before_activation(p, SIGMOID, lambda z, call: z)
     if z is None:
-        with np.errstate(divide="ignore"):
-            return _reduce(-(CHAIN(y, LOG(p)) + CHAIN(1 - y, LOG(1 - p))), reduction)
+        _check_probabilities(p, "predictions; pass them through a sigmoid first")
+        return _reduce(-(CHAIN(y, LOG(p)) + CHAIN(1 - y, LOG(1 - p))), reduction)
     if not _shown(p):
         return _reduce(BINARY_JOINED(z, y), reduction)
     terms = BINARY(p, y, z)
@@ -81,6 +84,7 @@ def binary_crossentropy(prediction: Any, target: Any, reduction: str = "mean") -
     )
 
 
+@np.errstate(all="ignore")
 def categorical_crossentropy(prediction: Any, target: Any, reduction: str = "mean") -> Any:
     """The mean over samples of −Σ y log ŷ.
 
@@ -93,19 +97,22 @@ def categorical_crossentropy(prediction: Any, target: Any, reduction: str = "mea
             f"categorical_crossentropy needs a probability for each class, but got shape "
             f"{shape_of(p)}. For one output use a sigmoid and binary_crossentropy."
         )
-    p, y = _paired(p, _as_rows(constant(target), p.shape))
-    _check_probabilities(p, y, "softmax")
+    target = constant(target)
+    if math.prod(shape_of(target)) * p.shape[-1] == p.size:
+        target = _one_hot(target, p.shape)
+    else:
+        _check_probabilities(target, "targets")
+    p, y = _paired(p, target)
     log_p = _before_activation(p, SOFTMAX, lambda z, call: LOG_SOFTMAX(z, **call.params))
     if log_p is None:
-        with np.errstate(divide="ignore"):
-            terms = -CHAIN(y, LOG(p))
+        _check_probabilities(p, "predictions; pass them through a softmax first")
+        terms = -CHAIN(y, LOG(p))
     elif not _shown(p):
         terms = -CHAIN(y, log_p)
     else:
         terms = CATEGORICAL(p, y, log_p)
         counts = True if getattr(y, "requires_grad", False) else _data(y) != 0
-        extreme = (log_p.payload < -_log_limit(p)) & counts
-        if extreme.any():
+        if np.count_nonzero(extreme := (log_p.payload < -_log_limit(p)) & counts):
             terms = WHERE(extreme, -CHAIN(y, log_p), terms)
         terms = WHERE(counts, terms, 0.0)  # The other classes are on no path to the loss.
     return _reduce(terms.sum(axis=-1), reduction)
@@ -124,7 +131,7 @@ def _paired(prediction: Any, target: Any) -> tuple[Any, Any]:
     """Both in the prediction's shape and dtype: (m, 1) against (m,) must not become m × m."""
     prediction, target = _real(prediction), constant(target)
     shape, given = shape_of(prediction), shape_of(target)
-    if [n for n in shape if n != 1] != [n for n in given if n != 1]:
+    if given != shape and [n for n in shape if n != 1] != [n for n in given if n != 1]:
         raise ValueError(f"the predictions have shape {shape}, but the targets have shape {given}")
     if 0 in shape:
         raise ValueError(f"there is no loss for an empty set: the predictions have shape {shape}")
@@ -137,29 +144,22 @@ def _paired(prediction: Any, target: Any) -> tuple[Any, Any]:
     return prediction, target
 
 
-def _as_rows(target: Any, shape: ops.Shape) -> Any:
-    """Class numbers as one-hot rows; rows as they are."""
-    if np.size(target) * shape[-1] != np.prod(shape):
-        return target
+def _one_hot(target: Any, shape: ops.Shape) -> Any:
     labels = ops.RESHAPE(_data(target), shape=(*shape[:-1], 1))
     rows = labels == np.arange(shape[-1])
-    if isinstance(rows, np.ndarray) and not rows.any(axis=-1).all():
-        wrong = labels[~rows.any(axis=-1)].flat[0]
+    if anywhere(unknown := ~rows.any(axis=-1)):
+        wrong = labels[unknown].flat[0]
         raise ValueError(f"label {wrong:g} is not one of the class numbers 0 to {shape[-1] - 1}")
     return rows
 
 
-def _check_probabilities(prediction: Any, target: Any, activation: str) -> None:
-    for x, advice in (
-        (prediction, f"predictions; pass them through a {activation} first"),
-        (target, "targets"),
-    ):
-        data = _data(x)
-        if not isinstance(data, Operand) and (np.min(data) < 0 or np.max(data) > 1):
-            raise ValueError(
-                f"cross-entropy needs numbers from 0 to 1, but found {np.min(data):g} to "
-                f"{np.max(data):g} in the {advice}"
-            )
+def _check_probabilities(x: Any, what: str) -> None:
+    data = _data(x)
+    if anywhere((data < 0) | (data > 1)):
+        raise ValueError(
+            f"cross-entropy needs numbers from 0 to 1, but found {np.min(data):g} to "
+            f"{np.max(data):g} in the {what}"
+        )
 
 
 def _before_activation(p: Any, activation: Op, take: Callable[[Value, Call], Any]) -> Any:
@@ -189,7 +189,7 @@ def _shown(p: Value) -> bool:
 
 def _log_limit(p: Value) -> float:
     """The size of log ŷ past which 1/ŷ², which second derivatives need, would overflow."""
-    return float(np.log(np.finfo(p.dtype).max)) / 2 - 1
+    return 43.0 if p.dtype.itemsize == 4 else 353.0
 
 
 def _reduce(terms: Any, reduction: str) -> Any:

@@ -19,7 +19,7 @@ def set_num_threads(count: int | None) -> None:
 
 
 def get_num_threads() -> int:
-    """The number set here or in TINYGRAD_VN_THREADS, or else 8; never more than the usable cores."""
+    """The number set here or in TINYGRAD_VN_THREADS, or else 8; at most the usable cores."""
     text = os.environ.get(_VARIABLE, "").strip()
     if text and not (text.isdecimal() and int(text)):
         raise ValueError(f"{_VARIABLE} must be a whole number from 1 up, not {text!r}")

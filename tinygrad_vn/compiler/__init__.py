@@ -4,6 +4,8 @@
 buffers, `kernels` writes their loops as LLVM IR, and a `plan` runs the result.
 """
 
+from .function import jit
 from .loop import Loop
+from .tracer import TraceError
 
-__all__ = ["Loop"]
+__all__ = ["Loop", "TraceError", "jit"]

@@ -42,7 +42,7 @@ class Module:
         return code, Memory(code)
 
     def add_segment(self, name: str, kernels: Sequence[Kernel], advance: dict[int, int]) -> None:
-        """`name(table, steps)` runs the kernels `steps` times, moving slots on by `advance` bytes."""
+        """`name(table, steps)` runs the kernels, and moves slots on by `advance`, `steps` times."""
         step, memory = self._function(f"internal void @{name}.step(ptr %table)")
         for kernel in kernels:
             loops = Loops(kernel, self.target)
@@ -50,9 +50,8 @@ class Module:
             blocks = min(blocks, max(_BLOCKS_PER_THREAD * self.threads, min(blocks // 40, 4096)))
             if self.threads > 1 and blocks > 1:
                 blocks -= blocks % self.threads if blocks > self.threads else 0
-                step.emit(
-                    f"call void @share(ptr %table, i64 {self._add_shared(loops, blocks)}, i64 {blocks})"
-                )
+                number = self._add_shared(loops, blocks)
+                step.emit(f"call void @share(ptr %table, i64 {number}, i64 {blocks})")
             elif loops.cycles > 500:
                 step.emit(f"call void @{self._add_kernel(loops, 1)}(ptr %table, i64 0)")
             else:

@@ -97,11 +97,11 @@ class _Fuser:
                     other.ancestors |= gained
         return True
 
-    def overwrite(self, old: Node, new: Node) -> None:
-        """Place `new`, a copy into the memory of `old`, after the last read of `old`."""
+    def overwrite(self, old: Node, new: Node, first: set[Kernel]) -> None:
+        """Place `new`, a copy into the memory of `old`, after `first` and every read of `old`."""
         readers = {k for k in self.kernels if any(x.node is old for n in k.nodes for x in n.inputs)}
-        (x,) = new.inputs
-        if _fusable(new, x) and (kernel := self.home.get(x.node)):
+        (x,), readers = new.inputs, readers | first
+        if _fusable(new, x) and (kernel := self.home.get(x.node)) and kernel not in first:
             reads = (in_step(n, x) for n in kernel.nodes for x in n.inputs if x.node is old)
             if all(reads) and self.join(kernel, [new], readers):
                 return

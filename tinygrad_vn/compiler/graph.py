@@ -25,6 +25,7 @@ class Graph:
         self.target = target
         self.nodes: list[Node] = []
         self.expanding: set[Any] = set()  # The ops whose `forward` is being traced.
+        self.alarms: list[View] = []  # Scalars that are true when the input is bad.
         self._known: dict[Any, Node] = {}
 
     def add(
@@ -188,6 +189,21 @@ class Graph:
         shape = np.shape(like)
         core = tuple(n for n in shape if n != 1)
         return self.reshape(self.add("call", core, np.result_type(like), inputs, function), shape)
+
+    def fingerprint(self) -> list[Any]:
+        """Equal for two graphs that compute the same thing in the same way."""
+        numbers = {node: i for i, node in enumerate(self.nodes)}
+        return [
+            (
+                node.kind,
+                node.shape,
+                [(numbers[x.node], *x[1:]) for x in node.inputs],
+                node.detail.tobytes()
+                if node.kind == "constant"
+                else callable(node.detail) or node.detail,
+            )
+            for node in self.nodes
+        ]
 
 
 def live_nodes(nodes: Sequence[Node], results: Sequence[Node]) -> list[Node]:

@@ -10,7 +10,7 @@ from .graph import Graph, TooLarge
 from .heads import Rows
 from .memory import Array
 from .plan import Plan, Ports
-from .state import State, target_for
+from .state import Cells, State, target_for
 from .tracer import Tracer, view_of
 
 Step = Callable[..., Sequence[Any]]
@@ -65,17 +65,17 @@ class Loop:
         self, step: Step, arrays: Sequence[Array], rows: Array | None
     ) -> tuple[Plan, list[Any]]:
         graph = Graph(self._state.target)
-        ports = Ports(graph)
+        ports, cells = Ports(graph), Cells(graph)
         views, examples = [ports.input(array) for array in arrays], arrays
         if rows is not None:
             order = ports.input(np.zeros(len(rows), np.int64), each_step=True)
             views, examples = [graph.rows(x, order) for x in views], [x[rows] for x in arrays]
-        with self._state.traced(graph) as updates, np.errstate(all="ignore"):
+        with self._state.traced(cells), np.errstate(all="ignore"):
             tracers = [Tracer(graph, *pair) for pair in zip(views, examples, strict=True)]
             results = [view_of(graph, result) for result in step(*tracers)]
         for result in results:
             ports.output(result, each_step=True)
-        plan = Plan(ports, updates, self._state.memory, looping=True)
+        plan = Plan(ports, cells.updates, self._state.memory, looping=True)
         return plan, [(result.shape, result.dtype) for result in results]
 
 

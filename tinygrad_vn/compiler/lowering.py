@@ -30,13 +30,9 @@ def ufunc(graph: Graph, out: Any, name: str, inputs: list[View]) -> View | None:
             return power.broadcast(out.shape)
     if name == "multiply" and (_is_literal(x, 1) or _is_literal(last, 1)):
         return (last if _is_literal(x, 1) else x).broadcast(out.shape)
-    if (
-        name == "absolute"
-        and x.node.kind == "map"
-        and x.node.detail == "negative"
-        and x.squeezed() == x.node.view
-    ):
-        inputs = [graph.reshape(x.node.inputs[0], x.shape)]  # So σ(z) and σ(−z) share one exp.
+    undoes = name == "negative" and x.node.kind == "map" and x.node.detail == "negative"
+    if undoes and x.squeezed() == x.node.view:
+        return graph.reshape(x.node.inputs[0], x.shape)
     if any(other.dtype != x.dtype for other in inputs) or not can_map(name, x.dtype, out.size):
         return None
     return graph.map(name, inputs, out.dtype)

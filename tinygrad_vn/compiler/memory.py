@@ -23,17 +23,17 @@ def aligned_zeros(nbytes: int) -> Array:
     return raw[-raw.ctypes.data % 128 :]
 
 
-def array_at(base: int, x: View) -> Array:
-    """`x` as a NumPy array, given the address of its node's slot. It keeps no memory alive."""
-    size = x.dtype.itemsize
+def array_at(base: int | Array, x: View) -> Array:
+    """`x` as a NumPy array, given its slot's memory, or an address that outlives the array."""
+    size, address = x.dtype.itemsize, base if isinstance(base, int) else base.ctypes.data
     interface = {
         "version": 3,
-        "data": (base + x.node.offset + x.start * size, False),
+        "data": (address + x.node.offset + x.start * size, False),
         "shape": x.shape,
         "strides": tuple(step * size for step in x.strides),
         "typestr": x.dtype.str,
     }
-    return np.asarray(SimpleNamespace(__array_interface__=interface))
+    return np.asarray(SimpleNamespace(__array_interface__=interface, keeps_alive=base))
 
 
 def place_in_scratch(kernels: Sequence[Kernel], constants: Sequence[Node]) -> int:

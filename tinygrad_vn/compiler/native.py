@@ -47,7 +47,7 @@ def optimised(text: str, processor: Processor, context: Any) -> tuple[Any, Any]:
 
 
 class Library:
-    """Machine code. It owns its context, machine and engine, since sharing them leaks or crashes."""
+    """Machine code. It owns its context, machine and engine: sharing them leaks or crashes."""
 
     def __init__(self, text: str, processor: Processor) -> None:
         with _lock:

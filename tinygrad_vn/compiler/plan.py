@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..threads import get_num_threads
-from . import helpers, native
+from . import helpers
 from .codegen import YIELD, Module, control_bytes
 from .fusion import Kernel, fuse
 from .graph import Graph, live_nodes
@@ -82,16 +82,22 @@ class Plan:
         for node in constants:
             _array(self._table, node.view)[...] = node.detail
 
+        from . import native  # Not before it is needed, since llvmlite may be absent.
+
         module = Module(graph.target, threads)
         once = _segments(module, "once", [k for k in kernels if not k.head.varies], {})
         each = _segments(module, "each", [k for k in kernels if k.head.varies], ports.advance)
         self.text = module.text()
         self._library = native.load(self.text, graph.target.processor)
         self._once, self._each = ([self._runner(x) for x in part] for part in (once, each))
-        self.is_native = all(isinstance(x, str) for x in once + each)
         self._cycles, self._helpers = module.cycles, min(threads, module.most_blocks) - 1
         self._help = self._library.function("help") if self._helpers else None
         self.running = False
+        self.reads = {x.node for node in nodes for x in node.inputs}
+        # A small plan with no ports can take a step with no Python in between.
+        self.once: Callable[[], None] | None = None
+        if len(each) == 1 and not once and not ports.nodes and self._cycles <= _WORTH_WAKING:
+            self.once = partial(self._library.function(str(each[0])), self._address, 1)
 
     def _runner(self, segment: str | Node) -> Callable[[int], None]:
         if isinstance(segment, str):

@@ -1,13 +1,12 @@
 """Stand-ins for arrays, which write down what is done to them."""
 
-import traceback
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any, NoReturn
 
 import numpy as np
 
 from ..engine import ops, tree
+from ..engine.errors import users_line
 from ..engine.op import Op
 from ..engine.operand import NUMPY_FUNCTIONS, Operand
 from ..engine.payload import simplest
@@ -23,15 +22,19 @@ class TraceError(TypeError):
 
 def refuse(what: str, advice: str) -> NoReturn:
     """Raise a `TraceError` that names the user's line."""
-    libraries = tuple(str(Path(file).parents[up]) for file, up in ((__file__, 1), (np.__file__, 0)))
-    frames = [f for f in traceback.extract_stack() if not f.filename.startswith(libraries)]
-    place = f"{Path(frames[-1].filename).name}, line {frames[-1].lineno}"
-    code = f" (`{frames[-1].line}`)" if frames[-1].line else ""
-    raise TraceError(f"cannot compile {place}{code}: {what}. {advice}")
+    raise TraceError(f"cannot compile {users_line()}: {what}. {advice}")
 
 
 def _ufunc_method(ufunc: np.ufunc, reflected: bool = False) -> Callable[..., Any]:
     return lambda *inputs: ufunc(*(inputs[::-1] if reflected else inputs))
+
+
+def _in_place(ufunc: np.ufunc) -> Callable[..., Any]:
+    def method(self: "Tracer", other: Any) -> Any:
+        new = ufunc(self, other)
+        return self._become(new) if type(new) is Tracer else new
+
+    return method
 
 
 class Tracer(Operand):
@@ -41,23 +44,49 @@ class Tracer(Operand):
     compiled code depends on its entries.
     """
 
-    __slots__ = ("example", "graph", "view")
+    __slots__ = ("_base", "_view", "example", "graph", "owner")
     _rank = 5
 
     def __init__(self, graph: Graph, view: View, example: Any) -> None:
-        self.graph, self.view, self.example = graph, view, simplest(example)
+        self.graph, self._view, self.example = graph, view, simplest(example)
+        self.owner: str | None = None  # Whose memory this is, if it must not be changed in place.
+        self._base: tuple[Tracer, View] | None = None  # What NumPy would share memory with.
+
+    @property
+    def view(self) -> View:
+        if self._base and self._base[0]._view is not self._base[1]:
+            refuse("this is a view of an array that has since changed in place", "Copy it first.")
+        return self._view
+
+    def _become(self, new: Any) -> Any:
+        """`a += b` changes an array for all who hold it, but only rebinds a number."""
+        if not self.shape:
+            return new
+        if self.owner or self._base:
+            refuse(f"{self.owner or 'a view'} would be changed in place", _REBIND)
+        if new.shape != self.shape:
+            raise ValueError(f"cannot store shape {new.shape} in place of shape {self.shape}")
+        new = new.astype(self.dtype)
+        self._view, self.example = new.view, new.example
+        return self
 
     @property
     def shape(self) -> ops.Shape:
-        return self.view.shape
+        return self._view.shape
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self.view.dtype
+        return self._view.dtype
 
     def _apply(self, op: Op, inputs: tuple[Any, ...], params: dict[str, Any]) -> Any:
+        if op is ops.IDENTITY:
+            return self.copy()
         if op in lowering.OPS:
-            return self._node(op, inputs, params, lowering.OPS[op])
+            out = self._node(op, inputs, params, lowering.OPS[op])
+            viewing = op in (ops.INDEX, ops.RESHAPE, ops.TRANSPOSE) and type(out) is Tracer
+            if viewing and np.may_share_memory(out.example, self.example):
+                out._base = self._base or (self, self._view)
+            return out
         if isinstance(op.forward, np.ufunc):
             return self.__array_ufunc__(op.forward, "__call__", *inputs, **params)
         if op not in self.graph.expanding:
@@ -74,7 +103,7 @@ class Tracer(Operand):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if "out" in options or method == "at":
-            refuse("a plain array would be changed in place", "Write `a = a + b`, not `a += b`.")
+            refuse("a plain array would be changed in place", _REBIND)
         if any(getattr(x, "_rank", 0) > self._rank for x in inputs):
             return NotImplemented
         if method != "__call__" or options or ufunc.nout != 1:
@@ -122,19 +151,23 @@ class Tracer(Operand):
         tracers = [x for x in items if isinstance(x, Tracer)]
         if any(x.graph is not graph for x in tracers):
             refuse("this array was kept from an earlier recording", "Return it, and pass it in.")
-        if any(
-            getattr(x, "dtype", None) == bool for x in options.get("index", ()) if type(x) is Tracer
-        ):
+        if any(x.dtype.kind == "b" for x in options.get("index", ()) if type(x) is Tracer):
             refuse("the size of x[mask] depends on the data", "Write np.where(mask, x, 0).")
         # The plan keeps this call, so it gets its own copies of plain arrays, and no tracers.
         fixed = [_TRACED if type(x) is Tracer else _own(x) for x in items]
 
+        ints = [type(x.example) is int for x in tracers]
+
         def call(*arrays: Any) -> Any:
-            given = map(simplest, arrays)
+            given = (
+                int(x) if whole else simplest(x) for x, whole in zip(arrays, ints, strict=True)
+            )
             args, options = rebuild(next(given) if x is _TRACED else x for x in fixed)
             return function(*args, **options)
 
         example = call(*(x.example for x in tracers))
+        if type(example) is np.int64 and all(type(_example(x)) is int for x in args):
+            example = int(example)  # Python's integers take the precision of what they meet.
         results, like_example = tree.flatten(example)
         if lower and np.size(example) and all(np.size(_example(x)) for x in args):
             out, views = np.asarray(example), [view_of(graph, x) for x in args]
@@ -160,8 +193,16 @@ class Tracer(Operand):
     __lshift__, __rshift__ = _ufunc_method(np.left_shift), _ufunc_method(np.right_shift)
     __floordiv__, __invert__ = _ufunc_method(np.floor_divide), _ufunc_method(np.invert)
 
+    __iadd__, __isub__ = _in_place(np.add), _in_place(np.subtract)
+    __imul__, __itruediv__ = _in_place(np.multiply), _in_place(np.divide)
+    __ipow__, __imod__ = _in_place(np.power), _in_place(np.remainder)
+
     def copy(self) -> "Tracer":
-        return self
+        return Tracer(self.graph, self.view, self.example)
+
+    def sound_alarm(self) -> None:
+        """Stop any call in which an entry of this is true, before it changes anything."""
+        self.graph.alarms.append(self.any().view)
 
     def any(self, axis: Any = None) -> Any:
         return self.astype(bool).max(axis)
@@ -185,6 +226,7 @@ class Tracer(Operand):
 
 
 _TRACED = object()
+_REBIND = "Write `a = a + b`, not `a += b`, and keep what must last in a Value's .data."
 _OUTSIDE = "Keep it a Value or an array, return it, and convert it outside the compiled function."
 
 

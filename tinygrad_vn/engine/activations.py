@@ -10,15 +10,14 @@ from .operand import Axis, axes_of
 from .ops import EXP, MAX, SUM, TANH, Shape, shape_of, spread
 
 
+@np.errstate(over="ignore")  # Far below zero, 1 / (1 + inf) is the right answer.
 def _sigmoid(x: Any) -> Any:
-    small = np.exp(-np.abs(x))
-    return np.maximum(small, x >= 0) / (1 + small)  # 1 / (1 + e⁻ˣ), or eˣ / (1 + eˣ) below 0
+    return 1.0 / (1.0 + np.exp(-x))
 
 
 def _shift(x: Any, axis: Shape) -> Any:
     """The largest entry: subtracting it keeps `exp` in range and cancels in the result."""
-    top = MAX(x, axis=axis, keepdims=True)
-    return np.where(np.isfinite(top), top, 0)
+    return MAX(x, axis=axis, keepdims=True)
 
 
 def _softmax(x: Any, axis: int) -> Any:
@@ -33,6 +32,7 @@ def _log_softmax(x: Any, axis: int) -> Any:
 
 def _logsumexp(x: Any, axis: Shape, keepdims: bool) -> Any:
     shift = _shift(x, axis)
+    shift = np.where(np.isfinite(shift), shift, 0)
     with np.errstate(divide="ignore"):
         out = np.log(SUM(np.exp(x - shift), axis=axis, keepdims=True)) + shift
     return out if keepdims else np.squeeze(out, axis)

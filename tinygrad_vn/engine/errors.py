@@ -1,7 +1,10 @@
 """Messages for the mistakes that people make with values."""
 
+import sys
 from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from .op import Op
 from .ops import shape_of
@@ -38,3 +41,29 @@ def shape_error(
             hint = f" Did you mean {names[1]} @ {names[0]}?" if swapped else ""
             return ValueError(f"{start}: {left[-1]} ≠ {inner}.{hint}")
     return ValueError(f"cannot apply {op.name} to {' and '.join(described)}: {error}")
+
+
+def users_line() -> str:
+    """The file, the number and the text of the line outside this library that is running."""
+    import linecache
+    from pathlib import PurePath
+
+    frame = sys._getframe()
+    inside = ("tinygrad_vn", "numpy", "contextlib")
+    while frame.f_back and frame.f_globals.get("__name__", "").split(".")[0] in inside:
+        frame = frame.f_back
+    file, number = frame.f_code.co_filename, frame.f_lineno
+    text = linecache.getline(file, number).strip()
+    return f"{PurePath(file).name}, line {number}" + (f" (`{text}`)" if text else "")
+
+
+def anywhere(wrong: Any) -> bool:
+    """Whether any entry of a mask of bad input is true.
+
+    A traced mask has no entries yet. Compiled code tests it at each call instead, and hands a
+    call that fails back to Python, which then comes here with real entries.
+    """
+    if hasattr(wrong, "sound_alarm"):
+        wrong.sound_alarm()
+        return False
+    return bool(np.count_nonzero(wrong))

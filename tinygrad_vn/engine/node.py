@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from .errors import shape_error
-from .mode import is_recording
+from .mode import current
 from .op import Op
 from .operand import Operand
 from .ops import IDENTITY, Shape, shape_of
@@ -31,6 +31,7 @@ class Node(Operand):
 
     A recorded array is never written to, which keeps each gradient true to its own forward pass.
     The array that a user gets from `.data` is a copy, marked `_live`, and is copied back on use.
+    So is a read-only array that compiled code updates in place; `.data` copies that one too.
     """
 
     __slots__ = ("_a", "_b", "_call", "_data", "_grad", "_label", "_live", "_serial", "_x", "_y")
@@ -56,11 +57,15 @@ class Node(Operand):
         node._data, node._call, node._serial = payload, call, next_serial() if tracked else 0
         node._grad = node._label = None
         node._live = False
+        if watch := current().watch:
+            watch.created(node)
         return node
 
     @property
     def payload(self) -> Any:
         """The current float or array, without a copy. For reading only."""
+        if watch := current().watch:
+            watch.touched(self)
         return self._data
 
     @property
@@ -89,44 +94,71 @@ class Node(Operand):
             return self
         return self.wrap(payload, Call(IDENTITY, (self,), (payload, payload), {}), self._serial > 0)
 
+    def _add_to_grad(self, g: Any) -> None:
+        """A leaf owns its gradient's array, so that no two share memory."""
+        if watch := current().watch:
+            watch.touched(self)
+        old = self._grad
+        if old is None:
+            self._grad = copy_of(g)
+        elif type(old) is np.ndarray and (type(g) is not np.ndarray or not old.flags.writeable):
+            self._grad = old + g
+        else:
+            self._grad += g
+
     def _apply(self, op: Op, inputs: tuple[Any, ...], params: dict[str, Any]) -> Any:
         """Compute `op`, and record the call if an input needs a gradient."""
-        payloads, reachable, tracked = [], [], False
-        for i, x in enumerate(inputs):
+        recording, watch = current()
+        payloads: list[Any] = []
+        tracked = arrays = traced = False
+        reachable: tuple[int, ...] = ()  # The payloads that the user could still write to.
+        for x in inputs:
             if isinstance(x, Node):
+                if watch:
+                    watch.touched(x)
                 payload = x._data
-                tracked = tracked or x._serial > 0
-                if type(payload) is np.ndarray and x._live:
-                    reachable.append(i)
+                if x._serial:
+                    tracked = recording
             else:
-                payload = constant(x)
-                if type(payload) is not float:
-                    reachable.append(i)
+                payload = x if type(x) is float else constant(x)
+            if type(payload) is np.ndarray:
+                arrays = True
+                if not isinstance(x, Node) or x._live:
+                    reachable += (len(payloads),)
+            elif isinstance(payload, Operand):
+                payload, traced = IDENTITY(payload), True
             payloads.append(payload)
 
         try:
-            out = simplest(op(*payloads, **params))
+            out = (op.forward if arrays and not traced else op)(*payloads, **params)
         except ValueError as error:
             raise shape_error(op, inputs, payloads, error) from None
         if not op.differentiable:
-            return out
-        if type(out) is not float and getattr(out, "dtype", None) not in (FLOAT64, FLOAT32):
-            out = copy_of(out, params.get("dtype"))
+            return simplest(out)
+        if type(out) is not np.ndarray or not out.ndim or out.dtype not in _FLOATS:
+            out = simplest(out)
+            if getattr(out, "dtype", None) not in _FLOATS and type(out) is not float:
+                out = copy_of(out, params.get("dtype"))
 
-        tracked = tracked and is_recording()
-        moves_kept = op.kind == "move" and self._call is not None and not self._serial
-        keep = tracked or op.keeps_input or moves_kept
+        keep = tracked or op.keeps_input or (op.kind == "move" and self._call and not self._serial)
         for i in reachable:
             if _is_view(out, payloads[i]):
                 out = out.copy()
             if keep and op.reads_inputs:
-                payloads[i] = copy_of(payloads[i], dtype_of(out))
-        call = Call(op, inputs, (out, *payloads), params) if keep else None
-        return self.wrap(out, call, tracked)
+                payloads[i] = payloads[i].astype(dtype_of(out))
+        call = _new_tuple(Call, (op, inputs, (out, *payloads), params))
+        node = self.wrap(out, call if keep else None, tracked)
+        if watch:
+            watch.made(node, call)
+        return node
+
+
+_FLOATS = (FLOAT32, FLOAT64)
+_new_tuple = tuple.__new__  # Takes a third of the time of `Call(…)`.
 
 
 def _is_view(out: Any, x: Any) -> bool:
-    if type(out) is not np.ndarray or type(x) is not np.ndarray:
+    if type(out) is not np.ndarray:
         return False
     return out is x or (out.base is not None and np.may_share_memory(out, x))
 
@@ -136,9 +168,9 @@ def ancestors(root: Node, since: int = 1) -> list[Node]:
     found, stack = {root._serial: root}, [root]
     while stack:
         node = stack.pop()
-        if node._serial >= since and (call := node.call):
-            for x in call.inputs:
+        if node._serial >= since and (call := node._call):
+            for x in call.inputs if type(call) is Call else (node._a, node._b):
                 if isinstance(x, Node) and x._serial and x._serial not in found:
                     found[x._serial] = x
                     stack.append(x)
-    return [found[serial] for serial in sorted(found)]
+    return [*map(found.__getitem__, sorted(found))]

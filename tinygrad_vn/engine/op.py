@@ -1,7 +1,10 @@
 """An operation as a record: how to compute it, and how to differentiate it."""
 
+import importlib
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, get_args
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -67,6 +70,9 @@ class Op:
         self.differentiable = any(rule is not None for rule in rules)
         # Rules that are numbers, or that only move entries back, never look at an input's entries.
         self.reads_inputs = kind != "move" and any(callable(rule) for rule in rules)
+        self.passes_on = all(rule == 1 for rule in rules)
+        self._home = sys._getframe(1).f_globals.get("__name__", "__main__"), name
+        _defined[self._home] = self
 
     def __call__(self, *inputs: Any, **params: Any) -> Any:
         """Let the input of the highest rank (a `Value`, say) apply the op, or just compute it."""
@@ -79,7 +85,7 @@ class Op:
         for x in inputs:
             if type(x) is not float:
                 floats = False
-                if getattr(x, "_rank", 0) > rank:
+                if type(x) is not np.ndarray and getattr(x, "_rank", 0) > rank:
                     leader, rank = x, x._rank
         if leader is not None:
             return leader._apply(self, inputs, params)
@@ -95,5 +101,21 @@ class Op:
     def __repr__(self) -> str:
         return f"Op({self.name!r})"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Rules are lambdas, which cannot be pickled, so an op is saved as its module and name."""
+        if _defined.get(self._home) is not self:
+            raise TypeError(f"cannot pickle op {self.name!r}: a later op has taken its name")
+        return _find, self._home
+
     def __deepcopy__(self, memo: dict[int, Any]) -> "Op":
         return self
+
+
+_defined: WeakValueDictionary[tuple[str, str], Op] = WeakValueDictionary()
+
+
+def _find(module: str, name: str) -> Op:
+    importlib.import_module(module)
+    if (module, name) not in _defined:
+        raise LookupError(f"this graph uses the op {name!r}; define it in {module} before loading")
+    return _defined[module, name]

@@ -17,12 +17,11 @@ def shape_of(x: Any) -> Shape:
 
 
 def _chain(g: Any, local: Any) -> Any:
-    with np.errstate(invalid="ignore"):
-        product = g * local
-        # One fast pass finds that there is no NaN to mend, which is nearly always so.
-        if math.isnan(np.vdot(product, product)):
-            return np.where(g == 0, 0, product)
-    return product
+    product = g * local
+    if (isinstance(g, float) and g) or (isinstance(local, float) and math.isfinite(local)):
+        return product
+    # One fast pass finds that there is no NaN to mend, which is nearly always so.
+    return np.where(g == 0, 0, product) if math.isnan(np.vdot(product, product)) else product
 
 
 # One link of the chain rule: g · local, except that 0 · inf and 0 · NaN are 0. What has no
@@ -89,11 +88,20 @@ NOT_EQUAL = Op("not_equal", np.not_equal, None, None, scalar=operator.ne)
 
 # Moves. From here on a rule turns g, the gradient of the result, into the gradient of an input.
 
+
+def _broadcast(x: Any, shape: Shape) -> Any:
+    if math.prod(shape) > 2048 or len(shape_of(x)) > len(shape):
+        return np.broadcast_to(x, shape)
+    out = np.empty(shape, np.asarray(x).dtype)  # A small copy is quicker to make than a view.
+    out[...] = x
+    return out
+
+
 IDENTITY = Op("identity", lambda x: x, lambda g, out, x: g, kind="move")
 ASTYPE = Op(
     "astype", lambda x, dtype: np.asarray(x, dtype), lambda g, out, x, dtype: g, kind="move"
 )
-BROADCAST = Op("broadcast_to", np.broadcast_to, lambda g, out, x, shape: g, kind="move")
+BROADCAST = Op("broadcast_to", _broadcast, lambda g, out, x, shape: g, kind="move")
 RESHAPE: Op = Op(
     "reshape",
     lambda x, shape: np.asarray(x).reshape(shape),
@@ -115,8 +123,8 @@ INDEX = Op(
 
 
 def _scatter(x: Any, index: tuple[Any, ...], shape: Shape) -> Any:
-    out = np.zeros(shape, np.result_type(x))
-    if any(isinstance(part, np.ndarray) for part in index):
+    out = np.zeros(shape, np.asarray(x).dtype)
+    if np.ndarray in map(type, index):
         np.add.at(out, index, x)  # An entry that was picked twice gets both shares.
     else:
         out[index] = x
@@ -149,12 +157,15 @@ CONCATENATE = Op(
 def spread(reduced: Any, x: Any, axis: Shape) -> Any:
     """Repeat the result of reducing `x` along `axis`, back to the shape of `x`."""
     shape = shape_of(x)
-    kept = tuple(1 if i in axis else n for i, n in enumerate(shape))
-    return BROADCAST(RESHAPE(reduced, shape=kept), shape=shape)
+    if 0 < len(shape_of(reduced)) < len(shape):
+        reduced = RESHAPE(
+            reduced, shape=tuple([1 if i in axis else n for i, n in enumerate(shape)])
+        )
+    return BROADCAST(reduced, shape=shape)
 
 
 def _count(x: Any, axis: Shape) -> int:
-    return math.prod(shape_of(x)[i] for i in axis)
+    return math.prod(map(shape_of(x).__getitem__, axis))
 
 
 def _share_among_winners(g: Any, out: Any, x: Any, axis: Shape, keepdims: bool) -> Any:
@@ -176,6 +187,8 @@ MIN = Op("min", np.minimum.reduce, _share_among_winners, kind="reduce")
 
 
 def _flip(x: Any) -> Any:
+    if x.ndim == 2:
+        return x.T
     *stack, rows, columns = range(x.ndim)
     return TRANSPOSE(x, axes=(*stack, columns, rows))
 

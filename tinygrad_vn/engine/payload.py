@@ -28,7 +28,7 @@ def simplest(x: Any) -> Any:
 
 def constant(data: Any) -> Any:
     """Real numbers in any container as a float, an array or an operand, without copying."""
-    if isinstance(data, int | float):
+    if isinstance(data, (int, float)):
         return float(data)
     if isinstance(data, Operand):
         return data
@@ -42,13 +42,18 @@ def constant(data: Any) -> Any:
 
 def copy_of(data: Any, dtype: Any = None) -> Any:
     """A payload that shares no memory with `data`. Only float32 is not turned into float64."""
+    ready = type(data) is np.ndarray and data.ndim and data.dtype in (FLOAT32, FLOAT64)
+    if ready and (dtype is None or dtype is data.dtype):
+        return data.copy()
     data = constant(data)
+    if type(data) is float and (dtype is None or dtype is FLOAT64):
+        return data
     if dtype is None:
         dtype = FLOAT32 if dtype_of(data) == FLOAT32 else FLOAT64
     elif np.dtype(dtype) not in (FLOAT32, FLOAT64):
         raise TypeError(f"a Value is float32 or float64, not {np.dtype(dtype)}")
     if isinstance(data, Operand):
-        return data if data.dtype == dtype else ASTYPE(data, dtype=np.dtype(dtype))
+        return ASTYPE(data, dtype=np.dtype(dtype))
     return simplest(np.array(data, dtype, order="C"))
 
 

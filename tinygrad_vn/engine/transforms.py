@@ -7,7 +7,7 @@ import numpy as np
 
 from . import tree
 from .backward import gradients
-from .mode import is_recording, recording
+from .mode import differentiating, is_recording, recording
 from .node import ancestors, next_serial
 from .ops import IDENTITY, RESHAPE, STACK
 from .payload import copy_of, replacement
@@ -29,8 +29,12 @@ class _Pass:
         given, self.like_args = tree.flatten(tuple(args))
         self.since = next_serial()
         self.args = [IDENTITY(x) if _tracked(x) else Value(x) for x in given]
-        with recording(True):
-            results, self.like_result = tree.flatten(f(*self.like_args(self.args)))
+        outside = differentiating.set(True)
+        try:
+            with recording(True):
+                results, self.like_result = tree.flatten(f(*self.like_args(self.args)))
+        finally:
+            differentiating.reset(outside)
         if any(y is None for y in results):
             raise TypeError("the function to differentiate returned None; is a `return` missing?")
         self.results = [y if isinstance(y, Value) else Value.wrap(copy_of(y)) for y in results]
@@ -46,7 +50,9 @@ class _Pass:
         return y if self._reaches_outside(y) else copy_of(y.payload)
 
     def result(self) -> Any:
-        return self.like_result(map(self.export, self.results))
+        if self.nested:
+            return self.like_result(map(self.export, self.results))
+        return self.like_result([copy_of(y.payload) for y in self.results])
 
     def pull(self, seeds: Sequence[Any]) -> list[Any]:
         """The gradient of each argument, given that of each result or None for zero."""

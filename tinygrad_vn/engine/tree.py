@@ -6,6 +6,8 @@ from typing import Any
 
 def flatten(tree: Any) -> tuple[list[Any], Callable[[Iterable[Any]], Any]]:
     """The items of `tree`, and a function that nests other items in the same way."""
+    if not isinstance(tree, _BRANCHES):
+        return [tree], lambda new: next(iter(new))
     items: list[Any] = []
     shape = each(items.append, tree)
 
@@ -18,10 +20,14 @@ def flatten(tree: Any) -> tuple[list[Any], Callable[[Iterable[Any]], Any]]:
 
 def each(function: Callable[[Any], Any], tree: Any) -> Any:
     """`tree` with `function` applied to each of its items."""
+    if not isinstance(tree, _BRANCHES):
+        return function(tree)
     if isinstance(tree, dict):
         return {key: each(function, branch) for key, branch in tree.items()}
-    if isinstance(tree, list):
-        return [each(function, branch) for branch in tree]
-    if isinstance(tree, tuple):
-        return getattr(tree, "_make", tuple)([each(function, branch) for branch in tree])
-    return function(tree)
+    branches = [each(function, branch) for branch in tree]
+    if type(tree) is tuple:
+        return tuple(branches)
+    return branches if isinstance(tree, list) else getattr(tree, "_make", tuple)(branches)
+
+
+_BRANCHES = (list, tuple, dict)

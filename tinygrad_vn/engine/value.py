@@ -1,15 +1,14 @@
 """`Value`: a number or a tensor that remembers how it was computed."""
 
 from collections.abc import Callable
-from operator import iadd
 from typing import Any, Self
 
 import numpy as np
 
-from . import activations, ops, tree
+from . import activations, copying, ops, tree
 from .backward import gradients
 from .errors import DROPS_GRAPH, TRAINS_NOTHING
-from .mode import is_recording
+from .mode import USUAL, current, is_recording
 from .node import Node, next_serial
 from .op import Op
 from .payload import copy_of, replacement
@@ -22,24 +21,27 @@ def _binary(op: Op, reflected: bool = False) -> Callable[[Any, Any], "Value"]:
     scalar: Any = op.scalar
 
     def method(self: "Value", other: Any) -> Any:
-        x, y = self._data, other._data if type(other) is Value else other
-        if type(y) is int:
-            y = float(y)
-        if reflected:
-            a, b, x, y = other, self, y, x
+        if type(other) is Value:
+            y = other._data
         else:
-            a, b = self, other
-        if type(x) is float and type(y) is float and self._serial and is_recording():
+            y = other = float(other) if type(other) is int else other
+        x = self._data
+        if reflected:
+            x, y = y, x
+        if type(x) is float and type(y) is float and self._serial and current() is USUAL:
             out = _new(Value)
             try:
                 out._data = scalar(x, y)
             except (ArithmeticError, ValueError):
-                return op(a, b)
-            out._call, out._a, out._b = op, a, b
-            out._x, out._y, out._serial = x, y, next_serial()
-            out._grad = out._label = None
-            return out
-        return op(a, b)
+                pass  # NumPy decides, below.
+            else:
+                out._a = other if reflected else self
+                out._b = self if reflected else other
+                out._call, out._x, out._y = op, x, y
+                out._serial = next_serial()
+                out._grad = out._label = None
+                return out
+        return self._apply(op, (other, self) if reflected else (self, other), {})
 
     return method
 
@@ -49,7 +51,7 @@ def _unary(op: Op) -> Callable[[Any], "Value"]:
 
     def method(self: "Value") -> Any:
         x = self._data
-        if type(x) is float and self._serial and is_recording():
+        if type(x) is float and self._serial and current() is USUAL:
             out = _new(Value)
             out._data, out._serial = float(op(x)), next_serial()
             out._call, out._a, out._x = op, self, x
@@ -101,16 +103,25 @@ class Value(Node):
         self._data, self._serial, self._live = data, next_serial() if requires_grad else 0, False
         self._call = self._grad = None
         self.label = label
+        if watch := current().watch:
+            watch.created(self)
 
     @property
     def data(self) -> Any:
         """A float for a scalar, and otherwise a live array: writing to it changes this value."""
-        if type(self._data) is np.ndarray and not self._live:
-            self._data, self._live = self._data.copy(), True
-        return float(self._data) if type(self._data) is np.float32 else self._data
+        if watch := current().watch:
+            watch.touched(self)
+        data = self._data
+        if type(data) is float or type(data) is np.float32:
+            return float(data)
+        if not self._live or (type(data) is np.ndarray and not data.flags.writeable):
+            self._data, self._live = copy_of(data), True
+        return self._data
 
     @data.setter
     def data(self, new: Any) -> None:
+        if watch := current().watch:
+            watch.touched(self)
         if self._call is not None:
             self._call = self.call  # The shorthand would forget the result that it recorded.
         if type(new) is float and type(self._data) is float:
@@ -122,17 +133,23 @@ class Value(Node):
     @property
     def grad(self) -> Any:
         """The gradient, in the form of `.data`. It is zero before any backward pass."""
+        if watch := current().watch:
+            watch.touched(self)
         grad = self._grad
+        if type(grad) is float or (type(grad) is np.ndarray and grad.flags.writeable):
+            return grad
         if not self.shape:
             return 0.0 if grad is None else float(grad) if isinstance(grad, np.generic) else grad
         if grad is None:
             self._grad = np.zeros(self.shape, self.dtype)
-        elif type(grad) is np.ndarray and not grad.flags.writeable:
+        elif type(grad) is np.ndarray:
             self._grad = grad.copy()
         return self._grad
 
     @grad.setter
     def grad(self, new: Any) -> None:
+        if watch := current().watch:
+            watch.touched(self)
         if type(new) in (int, float) and type(self._data) is float:
             self._grad = float(new)
         elif new is None:
@@ -194,31 +211,32 @@ class Value(Node):
                 f"backward starts from one number, but this value has shape {self.shape}. "
                 "Write v.sum().backward(), or pass a seed of that shape."
             )
-        seed = 1.0 if seed is None else _plain(seed, "a seed")
+        if seed is not None or type(self._data) is not float:
+            seed = 1.0 if seed is None else _plain(seed, "a seed")
+            seed = replacement(seed, self.shape, self.dtype, "the seed")
         with np.errstate(all="ignore"):
-            for node, g in gradients(self, replacement(seed, self.shape, self.dtype, "the seed")):
-                if node._call is None and node._grad is not None:
-                    node._grad = iadd(node._grad, g) if type(g) is np.ndarray else node._grad + g
-                elif type(g) is not np.ndarray:
+            for node, g in gradients(self, 1.0 if seed is None else seed):
+                if node._call is None:
+                    node._add_to_grad(g)
+                elif type(g) is np.ndarray:
+                    # Nodes may share this array, so `.grad` copies it, if anyone ever asks.
+                    node._grad = g = g.view()
+                    g.flags.writeable = False
+                else:
                     node._grad = g
-                elif node._call is None:
-                    node._grad = g.copy()
-                else:  # Nodes may share this array, so `.grad` copies it, if anyone ever asks.
-                    node._grad = g.view()
-                    node._grad.flags.writeable = False
 
     def zero_grad(self) -> None:
         """Set `.grad` back to zero."""
-        self._grad = None
+        self.grad = None
 
-    def named(self, label: str) -> Self:
+    def named(self, label: str | None) -> Self:
         """Set the label and return this same value."""
         self.label = label
         return self
 
     def detach(self) -> "Value":
         """A constant with the same data and label."""
-        return Value(self._data, self._label, requires_grad=False)
+        return Value(self.payload, self._label, requires_grad=False)
 
     def cast(self, dtype: Any) -> None:
         """Change this leaf's precision in place. `astype` makes a new node instead."""
@@ -229,7 +247,7 @@ class Value(Node):
         """The only entry, as a float."""
         if self.size != 1:
             raise ValueError(f"item() needs one entry, but the shape is {self.shape}; use .data")
-        return float(np.asarray(self._data).item())
+        return float(np.asarray(self.payload).item())
 
     __add__, __radd__ = _binary(ops.ADD), _binary(ops.ADD, reflected=True)
     __sub__, __rsub__ = _binary(ops.SUBTRACT), _binary(ops.SUBTRACT, reflected=True)
@@ -244,7 +262,7 @@ class Value(Node):
     softmax = activations.softmax
 
     def __bool__(self) -> bool:
-        return bool(self._data)
+        return bool(self.payload)
 
     def __float__(self) -> float:
         return float(_plain(self, "float(v) or a math function"))
@@ -256,7 +274,7 @@ class Value(Node):
         given, rebuild = tree.flatten((args, options))
         if is_recording() and any(isinstance(x, Value) and x._serial for x in given):
             return super()._unsupported(name, function, args, options)
-        args, options = rebuild(copy_of(x._data) if isinstance(x, Value) else x for x in given)
+        args, options = rebuild(copy_of(x.payload) if isinstance(x, Value) else x for x in given)
         return function(*args, **options)
 
     def __format__(self, spec: str) -> str:
@@ -269,13 +287,10 @@ class Value(Node):
         dtype = ", dtype=float32" if self.dtype == np.float32 else ""
         return f"Value({text}{label}{dtype})"
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A copy needs a serial number of its own, so it is built like a new node."""
-        state = {
-            "_grad": None if self._grad is None else copy_of(self._grad),
-            "_label": self._label,
-        }
-        return Value.wrap, (copy_of(self._data), self.call, self.requires_grad), (None, state)
+    __reduce__ = copying.reduce
+
+    def __copy__(self) -> "Value":
+        return self.wrap(copy_of(self._data), self.call, self.requires_grad).named(self._label)
 
 
 def _plain(x: Any, what: str) -> Any:
@@ -284,4 +299,4 @@ def _plain(x: Any, what: str) -> Any:
         return x
     if x._serial and is_recording():
         raise TypeError(DROPS_GRAPH.format(what=what))
-    return x._data
+    return x.payload

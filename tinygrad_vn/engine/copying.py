@@ -1,0 +1,48 @@
+"""Copying and pickling graphs of any depth.
+
+`pickle` and `deepcopy` recurse, but visit each object only once. So a node first hands over its
+ancestors, oldest first: by the time that each one's turn comes, its inputs are already done.
+Values that are saved together keep the nodes that they share, and copies get serial numbers in
+an order that backpropagation can use.
+"""
+
+import threading
+from typing import Any
+
+from .node import Node, ancestors
+from .payload import copy_of
+
+_turn = threading.local()  # `.serial` is that of the ancestor that is being handed over.
+
+
+class _Ancestors:
+    def __init__(self, node: Node) -> None:
+        self.node = node
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (), None, map(_InTurn, ancestors(self.node)[:-1])
+
+
+class _InTurn:
+    def __init__(self, node: Node) -> None:
+        self.node = node
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        _turn.serial = self.node._serial
+        return list, ((self.node,),)
+
+
+def reduce(node: Node) -> tuple[Any, ...]:
+    """What `__reduce__` gives for `node`."""
+    call = node.call if node._serial else None
+    first = _Ancestors(node) if call and getattr(_turn, "serial", 0) != node._serial else None
+    _turn.serial = 0
+    grad = None if node._grad is None else copy_of(node._grad)
+    data = copy_of(node._data) if getattr(node, "_live", False) else node._data
+    return _rebuild, (first, type(node), data, call, node._serial > 0, grad, node._label)
+
+
+def _rebuild(_: Any, kind: Any, data: Any, call: Any, tracked: bool, grad: Any, label: Any) -> Any:
+    node = kind.wrap(data, call, tracked)
+    node._grad, node._label = grad, label
+    return node
