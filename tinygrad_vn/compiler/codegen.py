@@ -16,6 +16,7 @@ from .ir import INDEX, Function, Reg, Variable, linear
 from .kernels import Loops
 from .memory import CONTROL
 from .target import Target
+from .view import Node
 
 # The control block, in words of 8 bytes. Each field has cache lines to itself.
 LINE = 16
@@ -29,8 +30,8 @@ _IDLE_SPINS, _PATIENT_SPINS = 4000, 1000
 class Module:
     """Collects functions. All take `%table`, the base address of each slot."""
 
-    def __init__(self, target: Target, threads: int) -> None:
-        self.target, self.threads = target, threads
+    def __init__(self, target: Target, threads: int, alarm: Node | None) -> None:
+        self.target, self.threads, self.alarm = target, threads, alarm
         self.cycles = 0.0  # For one run of every kernel that can be shared.
         self.most_blocks = 1
         self._declarations: set[str] = set()
@@ -56,6 +57,9 @@ class Module:
                 step.emit(f"call void @{self._add_kernel(loops, 1)}(ptr %table, i64 0)")
             else:
                 loops.write(memory, 0, loops.tiles)
+            if self.alarm and self.alarm in kernel.stored:
+                rung = step.load(memory.pointer(self.alarm.view, []), self.alarm.dtype)
+                step.emit(f"br {rung}, label %stop, label %fine\nstop:\nret void\nfine:")
 
         code, _ = self._function(f"void @{name}(ptr %table, i64 %steps)")
         with code.loop(0, Reg(code, "%steps", INDEX)):

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 from types import MethodType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -26,11 +26,40 @@ _MOST_CHANGES = 20  # After this many compilations for one cause, compiling is a
 _tracing = threading.RLock()
 
 
-class _Entry(NamedTuple):
-    program: Program | None  # None where the function has to run as it is.
-    checks: Checks
-    holds: Callable[[], bool]
-    fixed: list[Any]  # Keeps alive the arguments that the key names by their ids.
+class _Entry:
+    """A program, or None where the function has to run as it is, and when it may be used."""
+
+    def __init__(self, program: Program | None, fixed: list[Any], live: Sequence[Place]) -> None:
+        self.program, self.fixed = program, fixed  # The key names some of `fixed` by their ids.
+        self.live = {place.address for place in live}
+        self.checks = Checks()
+        self.holds = self.checks.function()
+        self.fits: Callable[..., bool] | None = None
+
+    def watch(self, closure: Closure) -> None:
+        """Hold for as long as `closure` stays as it is now."""
+        self.checks = guard(closure, self.live)
+        if self.program:
+            self.checks.extend(self.program.checks)
+        self.holds, self.fits = self.checks.function(), None
+
+    def quick_test(self, args: Sequence[Any]) -> Callable[..., bool]:
+        """Whether a call has plain arrays and numbers like `args`, and this entry holds."""
+        if self.fits is None:
+            checks = Checks()
+            checks.add(None, "len(args) == {0} and {1}() is {2}", len(args), current, current())
+            checks.add(None, "not {0}()", differentiating.get)
+            for i, x in enumerate(args):
+                checks.add(None, f"type(a := args[{i}]) is {{0}}", type(x))
+                if type(x) is int:
+                    checks.add(None, "abs(a) < 2**62")
+                if isinstance(x, np.ndarray):
+                    checks.add(None, "a.shape == {0} and a.dtype is {1}", x.shape, x.dtype)
+                    if x.nbytes > SMALL:
+                        checks.add(None, "a.strides == {0} and a.flags.aligned", x.strides)
+            checks.extend(self.checks)
+            self.fits = checks.function("args")
+        return self.fits
 
 
 class Compiled:
@@ -70,12 +99,8 @@ class Compiled:
                 with _tracing:
                     if self._learn_from_change(entry, items):
                         continue
-                    if (entry := self._compile(Arguments(items, rebuild, traced))) is None:
+                    if (entry := self._add_entry(key, Arguments(items, rebuild, traced))) is None:
                         continue
-                    self._entries.pop(key, None)
-                    self._entries[key] = entry
-                    if len(self._entries) > _MOST_PROGRAMS:
-                        del self._entries[next(iter(self._entries))]
             given = [x for x, is_input in zip(items, traced, strict=True) if is_input]
             values = [x for x in given if isinstance(x, Value)]
             shared = (
@@ -84,31 +109,27 @@ class Compiled:
             if entry.program is None or shared:
                 return self._function(*args, **kwargs)
             result = entry.program([x for x in given if not isinstance(x, Value)], values)
-            if result is NotImplemented:  # A leaf has changed its dtype.
-                self._entries.clear()
-                continue
+            if result is NotImplemented:
+                if not entry.program.has_dtypes():
+                    del self._entries[key]
+                return self._function(*args, **kwargs)
             if all(traced) and not values and not kwargs and all(map(is_traceable, args)):
-                self._remember(args, entry)
+                self._latest = entry.quick_test(args), entry.program
             return result
 
-    def _remember(self, args: Sequence[Any], entry: _Entry) -> None:
-        """Give the usual call, with plain arrays and numbers, a short way to its program."""
-        if entry.program and entry.program.fits is None:
-            checks = Checks()
-            checks.add(None, "len(args) == {0} and {1}() is {2}", len(args), current, current())
-            checks.add(None, "not {0}()", differentiating.get)
-            for i, x in enumerate(args):
-                checks.add(None, f"type(a := args[{i}]) is {{0}}", type(x))
-                if type(x) is int:
-                    checks.add(None, "abs(a) < 2**62")
-                if isinstance(x, np.ndarray):
-                    checks.add(None, "a.shape == {0} and a.dtype is {1}", x.shape, x.dtype)
-                    if x.nbytes > SMALL:
-                        checks.add(None, "a.strides == {0} and a.flags.aligned", x.strides)
-            checks.add(None, "{0}()", entry.holds)
-            entry.program.fits = checks.function("args")
-        if entry.program and entry.program.fits:
-            self._latest = entry.program.fits, entry.program
+    def _add_entry(self, key: Any, call: Arguments) -> _Entry | None:
+        sound = [entry for entry in self._entries.values() if entry.program and entry.holds()]
+        if (entry := self._compile(call)) is None:
+            return None
+        # The side effects of this recording, such as a line in a log, do not outdate the others.
+        for other in sound:
+            if not other.holds():
+                other.watch(Closure(self._function, other.fixed))
+        self._entries.pop(key, None)
+        self._entries[key] = entry
+        if len(self._entries) > _MOST_PROGRAMS:
+            del self._entries[next(iter(self._entries))]
+        return entry
 
     def _is_input(self, position: int, x: Any) -> bool:
         if isinstance(x, Value):
@@ -143,18 +164,15 @@ class Compiled:
         """None if something that was loose must be fixed after all."""
         (items, _, traced), fixed = call, call.fixed
         live: list[Place] = []
-        checks, program = Checks(), None
         try:
             if self._plain:
                 raise Uncompilable
             closure = Closure(self._function, fixed)
             live = [place for place in closure.places if self._is_live(place)]
             recording, stand_ins, closure = record(self._function, closure, live, call)
-            checks = guard(closure, {place.address for place in live})
-            program = Program(recording, live, stand_ins)
-            checks.add("a weight's requires_grad", "{0}()", program.checks.function())
+            entry = _Entry(Program(recording, live, stand_ins), fixed, live)
         except (TooLarge, Uncompilable):
-            pass
+            return _Entry(None, fixed, [])
         except Exception:
             integers = {
                 i for i, x in enumerate(items) if traced[i] and isinstance(x, int | np.integer)
@@ -164,7 +182,8 @@ class Compiled:
             self._pinned |= suspects
             self._loose -= suspects
             return None
-        return _Entry(program, checks, checks.function(), fixed)
+        entry.watch(closure)
+        return entry
 
     def _is_live(self, place: Place) -> bool:
         x = place.content

@@ -112,11 +112,14 @@ def _fusable(node: Node, x: View) -> bool:
     return in_step(node, x) and x.node.kind != "call" and x.node.varies == node.varies
 
 
-def fuse(nodes: Sequence[Node], outputs: Sequence[Node], updates: dict[Node, Node]) -> list[Kernel]:
+def fuse(
+    nodes: Sequence[Node], outputs: Sequence[Node], updates: dict[Node, Node], alarm: Node | None
+) -> list[Kernel]:
     """The kernels in running order, with those that are the same at every step first.
 
     Args:
         updates: For an input, the node to write over it.
+        alarm: The input whose update may stop the step.
     """
     fuser, overwriting = _Fuser(nodes), set(updates.values())
     for node in nodes:
@@ -124,8 +127,12 @@ def fuse(nodes: Sequence[Node], outputs: Sequence[Node], updates: dict[Node, Nod
             fuser.place(node)
     for node in reversed(nodes):
         fuser.settle(node)
-    for old, new in updates.items():
-        fuser.overwrite(old, new)
+    # Whatever can fail comes before the first update, so that a failed step changes nothing.
+    fallible = {kernel for kernel in fuser.kernels if kernel.head.kind == "call"}
+    for old in sorted(updates, key=lambda old: old is not alarm):
+        fuser.overwrite(old, updates[old], set() if old is alarm else fallible)
+        if old is alarm:
+            fallible.add(fuser.home[updates[old]])
 
     needed = overwriting.union(outputs, *(kernel.reads() for kernel in fuser.kernels))
     for kernel in fuser.kernels:

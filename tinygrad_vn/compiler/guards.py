@@ -33,9 +33,13 @@ class Checks:
 
     def add(self, about: Any, template: str, *objects: Any) -> None:
         """`template`, with each `{0}`, `{1}`, … standing for one of `objects`."""
-        names = [f"x{len(self.scope) + i}" for i in range(len(objects))]
+        names = [f"x{id(x)}" for x in objects]
         self.scope |= zip(names, objects, strict=True)
         self.conditions.append((template.format(*names), about))
+
+    def extend(self, other: "Checks") -> None:
+        self.scope |= other.scope
+        self.conditions += other.conditions
 
     def function(self, parameters: str = "") -> Callable[..., bool]:
         """A function that says whether all the conditions hold."""

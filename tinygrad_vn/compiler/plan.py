@@ -60,7 +60,12 @@ class Plan:
     """Compiles a traced graph. One plan must not run in two threads at once."""
 
     def __init__(
-        self, ports: Ports, updates: dict[Node, Node], state: Array, looping: bool
+        self,
+        ports: Ports,
+        updates: dict[Node, Node],
+        state: Array,
+        looping: bool,
+        alarm: Node | None = None,
     ) -> None:
         graph, threads = ports.graph, get_num_threads()
         nodes = live_nodes(graph.nodes, [*ports.outputs, *updates.values()])
@@ -68,7 +73,7 @@ class Plan:
         for node in nodes:
             inherited = any(x.node.varies for x in node.inputs) or node in changing
             node.varies |= inherited or (not looping and node.kind != "constant")
-        kernels = fuse(nodes, ports.outputs, updates)
+        kernels = fuse(nodes, ports.outputs, updates, alarm)
         constants = [node for node in nodes if node.kind == "constant"]
 
         self._memory = [aligned_zeros(place_in_scratch(kernels, constants)), state]
@@ -84,7 +89,7 @@ class Plan:
 
         from . import native  # Not before it is needed, since llvmlite may be absent.
 
-        module = Module(graph.target, threads)
+        module = Module(graph.target, threads, alarm and updates[alarm])
         once = _segments(module, "once", [k for k in kernels if not k.head.varies], {})
         each = _segments(module, "each", [k for k in kernels if k.head.varies], ports.advance)
         self.text = module.text()
@@ -93,6 +98,9 @@ class Plan:
         self._cycles, self._helpers = module.cycles, min(threads, module.most_blocks) - 1
         self._help = self._library.function("help") if self._helpers else None
         self.running = False
+        flag = array_at(state, alarm.view) if alarm else np.zeros((), bool)
+        self.alarm = flag.item  # Whether the latest step stopped at a failed check.
+        self._reset_alarm = partial(flag.fill, False)
         self.reads = {x.node for node in nodes for x in node.inputs}
         # A small plan with no ports can take a step with no Python in between.
         self.once: Callable[[], None] | None = None
@@ -116,8 +124,11 @@ class Plan:
             if len(self._each) == 1:
                 self._each[0](steps)
             else:
+                self._reset_alarm()
                 for _, run in itertools.product(range(steps), self._each):
                     run(1)
+                    if self.alarm():
+                        break
         finally:
             self.running = False
 

@@ -83,10 +83,10 @@ class Program:
         self, recording: Recording, live: Sequence[Place], stand_ins: Sequence[Value]
     ) -> None:
         memory = aligned_zeros(recording.cells.nbytes)
-        self._plan = Plan(recording.ports, recording.cells.updates, memory, looping=False)
+        alarm = recording.alarm and recording.alarm.node
+        self._plan = Plan(recording.ports, recording.cells.updates, memory, False, alarm)
         self._inputs = [cell and array_at(memory, cell) for cell in recording.inputs]
         self._live, self._lock = live, threading.Lock()
-        self.fits: Callable[..., bool] | None = None  # A quick test of arguments, once made.
         self._like_result = recording.like_result
         self._results = [_reader(result, memory) for result in recording.results]
         self._ported = [
@@ -116,13 +116,20 @@ class Program:
         self._is_settled = settled.function()
         self._dtypes = [(value, value.dtype) for value in self.leaves]
 
+    def has_dtypes(self) -> bool:
+        """Whether the leaves still have the dtypes that were compiled for."""
+        return all(value.dtype == dtype for value, dtype in self._dtypes)
+
     def __call__(self, inputs: Sequence[Any], values: Sequence[Value] = ()) -> Any:
-        """The results for these traced arguments and `Value` arguments."""
+        """The results for these traced arguments and `Value` arguments.
+
+        NotImplemented means that nothing has changed, and Python must take this call.
+        """
         if self._live:
             inputs = [*inputs, *(place.get() for place in self._live)]
         with self._lock:
             if not (settled := self._is_settled()):
-                if any(value.dtype != dtype for value, dtype in self._dtypes):
+                if not self.has_dtypes():
                     return NotImplemented
                 for link in self._links:
                     link.before()
@@ -144,6 +151,8 @@ class Program:
                 outputs = [np.empty(shape, dtype) for shape, dtype in self._ported]
                 self._plan.run([array.ctypes.data for array in ported + outputs])
                 outputs.reverse()
+            if self._plan.alarm():
+                return NotImplemented
 
             for link in self._numbers if settled else self._changing:
                 link.after(True)

@@ -89,8 +89,9 @@ def record(
         for place, content in zip(counters, reached, strict=True):
             place.set(place.content if differs else content)
         if differs and counters:
+            name = counters[0].name
             raise TraceError(
-                f"cannot compile a function that changes and uses `{counters[0].name}`. {_KEEP_STATE}"
+                f"cannot compile a function that changes and uses `{name}`. {_KEEP_STATE}"
             )
         if differs:
             raise TraceError(

@@ -26,8 +26,6 @@ def axes_of(shape: Shape, axis: Axis) -> Shape:
     """NumPy's `axis` argument as a tuple of axes counted from 0."""
     if axis is None:
         return tuple(range(len(shape)))
-    if type(axis) is int and -len(shape) <= axis < len(shape):
-        return (axis % len(shape),)
     return normalize_axis_tuple(axis, len(shape))
 
 
@@ -47,12 +45,7 @@ def _equality(op: Op) -> Callable[[Any, Any], Any]:
 
 def _own_copy(part: Any) -> Any:
     """An index that the caller cannot change between the forward and the backward pass."""
-    if (
-        type(part) is slice
-        or isinstance(part, (int, np.integer, Operand))
-        or part is None
-        or part is ...
-    ):
+    if isinstance(part, int | slice | np.integer | Operand | None) or part is ...:
         return part
     return np.array(part, dtype=None if np.size(part) or hasattr(part, "dtype") else int)
 
