@@ -12,7 +12,7 @@ from .engine.transforms import grad, hessian, jacobian, jvp, value_and_grad, vjp
 from .engine.value import Value
 
 if TYPE_CHECKING:
-    from . import datasets, losses, metrics, nn, optim, plot
+    from . import datasets, losses, metrics, nn, optim, plot, testing
     from .chain_rule import Explanation, draw, explain
     from .compiler import TraceError, jit
     from .labels import one_hot
@@ -64,12 +64,13 @@ __all__ = [
     "sigmoid",
     "softmax",
     "softplus",
+    "testing",
     "value_and_grad",
     "vjp",
 ]
 
 # All but the engine loads on first use, so that importing costs little more than NumPy.
-_MODULES = ("datasets", "losses", "metrics", "nn", "optim", "plot")
+_MODULES = ("datasets", "losses", "metrics", "nn", "optim", "plot", "testing")
 _HOMES = {
     "chain_rule": ("Explanation", "draw", "explain"),
     "compiler": ("TraceError", "jit"),

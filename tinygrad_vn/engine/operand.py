@@ -4,22 +4,22 @@
 more, which is how one derivative rule serves all three.
 """
 
-import inspect
 import math
+import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, ClassVar, Self, cast
+from typing import Any, ClassVar, Concatenate, Self, TypeVar, cast
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from . import ops
+from .dispatch import NUMPY_FUNCTIONS as NUMPY_FUNCTIONS
+from .dispatch import Dispatcher
 from .op import Op
 from .ops import Shape
 
 Axis = int | Sequence[int] | None
-
-# NumPy function → what it means on operands. The `numpy_api` package fills this.
-NUMPY_FUNCTIONS: dict[Any, Callable[..., Any]] = {}
+S = TypeVar("S", bound="Operand")
 
 
 def axes_of(shape: Shape, axis: Axis) -> Shape:
@@ -29,18 +29,47 @@ def axes_of(shape: Shape, axis: Axis) -> Shape:
     return normalize_axis_tuple(axis, len(shape))
 
 
-def _operator(op: Op) -> Callable[[Any, Any], Any]:
+def reduced_axes(shape: Shape, axis: Axis) -> Shape:
+    """`axes_of` for a sum, a product or an extreme, where NumPy lets a scalar have an axis."""
+    return () if not shape and axis in (0, -1) else axes_of(shape, axis)
+
+
+def _operator(op: Callable[..., Any]) -> Callable[[Any, Any], Any]:
     return lambda self, other: op(self, other)
 
 
-def _reflected(op: Op) -> Callable[[Any, Any], Any]:
+def _reflected(op: Callable[..., Any]) -> Callable[[Any, Any], Any]:
     return lambda self, other: op(other, self)
 
 
-def _equality(op: Op) -> Callable[[Any, Any], Any]:
-    return lambda self, other: (
-        NotImplemented if other is None or isinstance(other, str) else op(self, other)
-    )
+def _comparison(op: Op) -> Callable[[Any, Any], Any]:
+    def method(self: Any, other: Any) -> Any:
+        if other is None or isinstance(other, str):
+            return NotImplemented
+        answer = op(self, other)
+        return np.bool_(answer) if type(answer) is bool else answer  # In Python, ~True is −2.
+
+    return method
+
+
+def _reduction(op: Op, function: Callable[..., Any]) -> Callable[Concatenate[S, ...], S]:
+    def method(self: S, /, axis: Axis = None, *more: Any, keepdims: bool = False, **rest: Any) -> S:
+        if more or rest:
+            return cast(S, function(self, axis, *more, keepdims=keepdims, **rest))
+        return self._do(op, axis=reduced_axes(self.shape, axis), keepdims=keepdims)
+
+    method.__doc__ = f"The {op.name} along `axis`, by default of all entries."
+    return method
+
+
+def _method(function: Callable[..., Any]) -> Callable[..., Any]:
+    """An array method that is a NumPy function of the array."""
+
+    def method(self: Any, *args: Any, **options: Any) -> Any:
+        return function(self, *args, **options)
+
+    method.__doc__ = f"np.{function.__name__} of this value."
+    return method
 
 
 def _own_copy(part: Any) -> Any:
@@ -50,8 +79,8 @@ def _own_copy(part: Any) -> Any:
     return np.array(part, dtype=None if np.size(part) or hasattr(part, "dtype") else int)
 
 
-class Operand:
-    """Operators, array methods and NumPy's protocols, all in terms of `_apply`."""
+class Operand(Dispatcher):
+    """Operators and array methods, all in terms of `_apply`."""
 
     __slots__ = ()
 
@@ -83,9 +112,12 @@ class Operand:
     __truediv__, __rtruediv__ = _operator(ops.DIVIDE), _reflected(ops.DIVIDE)
     __pow__, __rpow__ = _operator(ops.POWER), _reflected(ops.POWER)
     __matmul__, __rmatmul__ = _operator(ops.MATMUL), _reflected(ops.MATMUL)
-    __lt__, __le__ = _operator(ops.LESS), _operator(ops.LESS_EQUAL)
-    __gt__, __ge__ = _operator(ops.GREATER), _operator(ops.GREATER_EQUAL)
-    __eq__, __ne__ = _equality(ops.EQUAL), _equality(ops.NOT_EQUAL)
+    __mod__, __rmod__ = _operator(np.remainder), _reflected(np.remainder)
+    __floordiv__, __rfloordiv__ = _operator(np.floor_divide), _reflected(np.floor_divide)
+    __divmod__, __rdivmod__ = _operator(np.divmod), _reflected(np.divmod)
+    __lt__, __le__ = _comparison(ops.LESS), _comparison(ops.LESS_EQUAL)
+    __gt__, __ge__ = _comparison(ops.GREATER), _comparison(ops.GREATER_EQUAL)
+    __eq__, __ne__ = _comparison(ops.EQUAL), _comparison(ops.NOT_EQUAL)
     __hash__ = object.__hash__
 
     def __neg__(self) -> Self:
@@ -96,6 +128,9 @@ class Operand:
 
     def __abs__(self) -> Self:
         return self._do(ops.ABSOLUTE)
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return int(np.rint(self)) if digits is None else float(np.round(self, digits))
 
     def __getitem__(self, index: Any) -> Self:
         parts = index if isinstance(index, tuple) else (index,)
@@ -118,29 +153,20 @@ class Operand:
     def _do(self, op: Op, **params: Any) -> Self:
         return cast(Self, self._apply(op, (self,), params))
 
-    def sum(self, axis: Axis = None, *, keepdims: bool = False) -> Self:
-        """The sum along `axis`, by default of all entries."""
-        return self._do(ops.SUM, axis=axes_of(self.shape, axis), keepdims=keepdims)
+    sum, mean = _reduction(ops.SUM, np.sum), _reduction(ops.MEAN, np.mean)
+    max, min = _reduction(ops.MAX, np.max), _reduction(ops.MIN, np.min)
 
-    def mean(self, axis: Axis = None, *, keepdims: bool = False) -> Self:
-        """The mean along `axis`, by default of all entries."""
-        return self._do(ops.MEAN, axis=axes_of(self.shape, axis), keepdims=keepdims)
-
-    def max(self, axis: Axis = None, *, keepdims: bool = False) -> Self:
-        """The largest entry along `axis`. Entries that tie share its gradient."""
-        return self._do(ops.MAX, axis=axes_of(self.shape, axis), keepdims=keepdims)
-
-    def min(self, axis: Axis = None, *, keepdims: bool = False) -> Self:
-        """The smallest entry along `axis`. Entries that tie share its gradient."""
-        return self._do(ops.MIN, axis=axes_of(self.shape, axis), keepdims=keepdims)
-
-    def reshape(self, *shape: Any) -> Self:
+    def reshape(self, *shape: Any, order: Any = "C") -> Self:
         """The same entries in another shape, of which one length may be -1."""
-        return self._do(ops.RESHAPE, shape=tuple(np.ravel(shape).astype(int).tolist()))
+        if len(shape) == 1 and np.iterable(shape[0]):
+            shape = tuple(shape[0])
+        if order != "C":
+            return cast(Self, np.reshape(self, shape, order=order))
+        return self._do(ops.RESHAPE, shape=tuple(map(operator.index, shape)))
 
-    def ravel(self) -> Self:
+    def ravel(self, order: Any = "C") -> Self:
         """All entries as one vector."""
-        return self.reshape(-1)
+        return self.reshape(-1, order=order)
 
     flatten = ravel
 
@@ -159,40 +185,21 @@ class Operand:
         """The axes reversed."""
         return self.transpose()
 
-    def astype(self, dtype: Any) -> Self:
+    def astype(self, dtype: Any, *, copy: bool = True) -> Self:
         """The same entries in another precision."""
+        if not copy and self.dtype == dtype:
+            return self
         return self._do(ops.ASTYPE, dtype=np.dtype(dtype))
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        if "out" in options:
-            raise TypeError(
-                f"np.{ufunc.__name__} cannot write a Value into a plain array (out=, or "
-                "`array += value`). Write `total = total + value`."
-            )
-        function = ufunc if method == "__call__" else getattr(ufunc, method)
-        if function not in NUMPY_FUNCTIONS:
-            suffix = "" if function is ufunc else f".{method}"
-            return self._unsupported(ufunc.__name__ + suffix, function, inputs, options)
-        if options:
-            raise TypeError(f"np.{ufunc.__name__} on a Value does not take {', '.join(options)}=")
-        return NUMPY_FUNCTIONS[function](*inputs)
+    prod, var, std = _method(np.prod), _method(np.var), _method(np.std)
+    cumsum, cumprod = _method(np.cumsum), _method(np.cumprod)
+    dot, trace, diagonal = _method(np.dot), _method(np.trace), _method(np.diagonal)
+    swapaxes, repeat, take = _method(np.swapaxes), _method(np.repeat), _method(np.take)
+    copy, conj, round = _method(np.copy), _method(np.conjugate), _method(np.round)
+    argmax, argmin, argsort = _method(np.argmax), _method(np.argmin), _method(np.argsort)
+    any, all, nonzero = _method(np.any), _method(np.all), _method(np.nonzero)
+    mT, real = property(np.matrix_transpose), property(np.real)
 
-    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
-        if function not in NUMPY_FUNCTIONS:
-            name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
-            return self._unsupported(name, function, args, options)
-        try:
-            return NUMPY_FUNCTIONS[function](*args, **options)
-        except TypeError:
-            honoured = inspect.signature(NUMPY_FUNCTIONS[function])
-            try:
-                honoured.bind(*args, **options)
-            except TypeError as mismatch:
-                raise TypeError(f"np.{function.__name__} on a Value: {mismatch}") from None
-            raise
-
-    def _unsupported(self, name: str, function: Any, args: Any, options: Any) -> Any:
-        raise TypeError(
-            f"np.{name} has no derivative here. Pass `value.data` if you need no gradient "
-            "through it, or define it with tg.Op."
-        )
+    def clip(self, min: Any = None, max: Any = None) -> Self:
+        """The entries limited to the range from `min` to `max`."""
+        return cast(Self, np.clip(self, min, max))

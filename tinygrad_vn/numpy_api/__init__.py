@@ -1,5 +1,39 @@
-"""NumPy's own functions on values. Importing this package registers them."""
+"""NumPy's own functions on values. Importing this package registers them.
 
-from . import elementwise, plain, products, reductions, shapes
+Most are composites: short programs in the primitive ops, which need no derivative of their own.
+They also run on the compiler's tracers, so they may look at shapes but never at entries.
+"""
 
-__all__ = ["elementwise", "plain", "products", "reductions", "shapes"]
+from . import (
+    choices,
+    contraction,
+    elementwise,
+    indexing,
+    joining,
+    linalg,
+    norms,
+    plain,
+    products,
+    reductions,
+    sampled,
+    shapes,
+    statistics,
+)
+
+__all__ = [
+    "choices",
+    "contraction",
+    "elementwise",
+    "indexing",
+    "joining",
+    "linalg",
+    "norms",
+    "plain",
+    "products",
+    "reductions",
+    "sampled",
+    "shapes",
+    "statistics",
+]
+
+elementwise.register_outer_methods()

@@ -3,9 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-import numpy as np
-
-from ..engine.operand import NUMPY_FUNCTIONS, Operand
+from ..engine.dispatch import NUMPY_FUNCTIONS
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -18,8 +16,3 @@ def implements(*numpy_functions: Any) -> Callable[[F], F]:
         return function
 
     return register
-
-
-def array(x: Any) -> Any:
-    """An operand as it is, and anything else as a NumPy array."""
-    return x if isinstance(x, Operand) else np.asarray(x)

@@ -1,25 +1,29 @@
-"""Functions that rearrange entries."""
+"""Functions that change the shape or the order of the axes, and keep every entry."""
 
-from collections.abc import Sequence
-from itertools import accumulate
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 
 from ..engine import ops
-from ..engine.operand import Axis
-from .registry import array, implements
+from ..engine.dispatch import NotHonoured
+from ..engine.operand import Axis, axes_of
+from .helpers import array, blank
+from .registry import implements
 
 
 @implements(np.reshape)
-def reshape(a: Any, shape: Any) -> Any:
+def reshape(a: Any, shape: Any, order: str = "C") -> Any:
+    if order == "F":
+        return a.T.reshape(np.ravel(shape)[::-1]).T
+    if order != "C":  # The other orders depend on the layout in memory, which a value hides.
+        raise NotHonoured(f"order={order!r}")
     return a.reshape(shape)
 
 
 @implements(np.ravel)
-def ravel(a: Any) -> Any:
-    return a.ravel()
+def ravel(a: Any, order: str = "C") -> Any:
+    return reshape(a, -1, order)
 
 
 @implements(np.squeeze)
@@ -29,7 +33,32 @@ def squeeze(a: Any, axis: Axis = None) -> Any:
 
 @implements(np.expand_dims)
 def expand_dims(a: Any, axis: Any) -> Any:
-    return a.reshape(np.expand_dims(np.broadcast_to(0, a.shape), axis).shape)
+    return a.reshape(np.expand_dims(blank(a), axis).shape)
+
+
+def _at_least(function: Callable[..., Any]) -> Callable[..., Any]:
+    def widen(*arys: Any) -> Any:
+        wide = tuple(x.reshape(function(blank(x)).shape) for x in map(array, arys))
+        return wide[0] if len(wide) == 1 else wide
+
+    return widen
+
+
+for _function in (np.atleast_1d, np.atleast_2d, np.atleast_3d):
+    implements(_function)(_at_least(_function))
+
+
+@implements(np.copy)
+def copy(a: Any) -> Any:
+    return ops.IDENTITY(a)
+
+
+@implements(np.astype)
+def astype(x: Any, dtype: Any, *, copy: bool = True) -> Any:
+    return x.astype(dtype, copy=copy)
+
+
+# The order of the axes
 
 
 @implements(np.transpose)
@@ -37,23 +66,75 @@ def transpose(a: Any, axes: Axis = None) -> Any:
     return a.transpose(axes)
 
 
+@implements(np.swapaxes)
+def swapaxes(a: Any, axis1: int, axis2: int) -> Any:
+    return a.transpose(np.swapaxes(_axis_numbers(a), axis1, axis2).shape)
+
+
+@implements(np.moveaxis)
+def moveaxis(a: Any, source: Any, destination: Any) -> Any:
+    return a.transpose(np.moveaxis(_axis_numbers(a), source, destination).shape)
+
+
+@implements(np.rollaxis)
+def rollaxis(a: Any, axis: int, start: int = 0) -> Any:
+    return a.transpose(np.rollaxis(_axis_numbers(a), axis, start).shape)
+
+
+@implements(np.matrix_transpose, np.linalg.matrix_transpose)
+def matrix_transpose(x: Any) -> Any:
+    return x.transpose(np.matrix_transpose(_axis_numbers(x)).shape)
+
+
+def _axis_numbers(a: Any) -> Any:
+    """An empty array of shape (0, 1, 2, …). After a move, its shape says where each axis went."""
+    return np.empty(range(a.ndim))
+
+
+# Mirrors and turns
+
+
+@implements(np.flip)
+def flip(m: Any, axis: Axis = None) -> Any:
+    axes = axes_of(m.shape, axis)
+    return m[tuple(slice(None, None, -1 if i in axes else 1) for i in range(m.ndim))]
+
+
+@implements(np.flipud)
+def flipud(m: Any) -> Any:
+    return flip(m, 0)
+
+
+@implements(np.fliplr)
+def fliplr(m: Any) -> Any:
+    return flip(m, 1)
+
+
+# Broadcasting
+
+
 @implements(np.broadcast_to)
 def broadcast_to(array: Any, shape: Any) -> Any:
     return ops.BROADCAST(array, shape=np.broadcast_shapes(shape))
 
 
-@implements(np.stack)
-def stack(arrays: Sequence[Any], axis: int = 0) -> Any:
-    parts = list(arrays)
-    return ops.STACK(*parts, axis=normalize_axis_index(axis, np.ndim(parts[0]) + 1))
+@implements(np.broadcast_arrays)
+def broadcast_arrays(*args: Any) -> tuple[Any, ...]:
+    parts = [array(x) for x in args]
+    shape = np.broadcast_shapes(*(x.shape for x in parts))
+    return tuple(broadcast_to(x, shape) for x in parts)
 
 
-@implements(np.concatenate)
-def concatenate(arrays: Sequence[Any], axis: int | None = 0) -> Any:
-    parts = [array(x).ravel() if axis is None else array(x) for x in arrays]
-    if any(part.ndim != parts[0].ndim or not part.ndim for part in parts):
-        shapes = ", ".join(str(part.shape) for part in parts[:8])
-        raise ValueError(f"cannot concatenate shapes {shapes}; join scalars with np.stack")
-    axis = normalize_axis_index(axis or 0, parts[0].ndim)
-    edges = tuple(accumulate((part.shape[axis] for part in parts), initial=0))
-    return ops.CONCATENATE(*parts, axis=axis, edges=edges)
+@implements(np.full_like)
+def full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Any:
+    zeros = np.zeros_like(a, dtype, shape=shape)
+    fill = array(fill_value, zeros.dtype)
+    return broadcast_to(fill, zeros.shape).copy()
+
+
+@implements(np.meshgrid)
+def meshgrid(*xi: Any, sparse: bool = False, indexing: Any = "xy") -> tuple[Any, ...]:
+    lines = [array(x) for x in xi]
+    grids = np.meshgrid(*map(blank, lines), sparse=True, indexing=indexing)
+    lines = [x.reshape(grid.shape) for x, grid in zip(lines, grids, strict=True)]
+    return tuple(lines) if sparse else tuple(x.copy() for x in broadcast_arrays(*lines))
