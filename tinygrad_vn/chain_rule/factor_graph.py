@@ -66,7 +66,8 @@ class FactorGraph:
             if node.size and (parts := self._arriving(node, reached)):
                 self.factors[node] = factors = _add_parallel(Links.joined(parts), self.size)
                 reached[node] = factors.target[run_starts(factors.target)]
-                require_room(held := held + 2 * len(factors.target))
+                held += len(factors.target)
+                require_room(held // 2)  # Finished links need no working copies.
                 if detail or node._label or node is loss:
                     self.stations[node], self.size = self.size, self.size + node.size
         self._nodes, self._firsts = list(self.stations), list(self.stations.values())
@@ -138,7 +139,7 @@ def _compose(earlier: Links, later: Links) -> Links:
     first = earlier.target.searchsorted(later.source)
     counts = earlier.target.searchsorted(later.source, side="right") - first
     ends = np.cumsum(counts)
-    require_room(2 * int(ends[-1]))
+    require_room(int(ends[-1]))
     if ends[-1] > len(counts):
         first = np.arange(ends[-1]) + np.repeat(first - (ends - counts), counts)
         later = later.take(np.repeat(np.arange(len(counts)), counts))

@@ -16,9 +16,8 @@ from .style import NEUTRAL, colour_of, label, span, stack, stroke
 from .typeset import number
 from .words import Words
 
-WHOLE, PART = 150, 24  # A graph of more than WHOLE nodes is drawn as its last PART.
+WHOLE, PART = 150, 16  # A graph of more than WHOLE nodes is drawn as its last PART.
 _MAX_USES = 4  # Graphviz takes minutes over one leaf with many labelled edges, so it is repeated.
-_MAX_INPUTS = 32
 _MAX_ACROSS = 5  # A deeper graph runs down the page, which a notebook does not shrink.
 _FEW = 4  # Up to this many entries, a tensor's numbers are shown.
 
@@ -32,7 +31,7 @@ def draw(
 
     Args:
         max_nodes: Draw only so many nodes, those nearest to `value`, and count the rest. By default
-            a graph of up to 150 nodes is drawn whole, and of a larger one 24.
+            a graph of up to 150 nodes is drawn whole, and of a larger one 16.
     """
     if not isinstance(value, Value):
         raise TypeError(
@@ -48,6 +47,17 @@ def draw(
 
 def _inputs(node: Node) -> Iterator[tuple[int, Any]]:
     return feeding(call) if node._serial and (call := node.call) else iter(())
+
+
+def _drawn_inputs(node: Node) -> list[tuple[int, Any]]:
+    """The inputs, but of plain constants, and of the uses of any one node, only the first few."""
+    uses, kept = Counter[object](), []
+    for i, x in _inputs(node):
+        key = x if isinstance(x, Node) else None
+        uses[key] += 1
+        if uses[key] <= _MAX_USES:
+            kept.append((i, x))
+    return kept
 
 
 def _depths(root: Node) -> dict[Node, int]:
@@ -69,7 +79,7 @@ class _GraphPicture:
         self.gradients = (
             gradients_of(self.root) if self.root._serial and self.root.size == 1 else {}
         )
-        uses = Counter(x for node in shown for _, x in _inputs(node) if isinstance(x, Node))
+        uses = Counter(x for node in shown for _, x in _drawn_inputs(node) if isinstance(x, Node))
         self.repeated = {x for x in shown if uses[x] > _MAX_USES and not any(_inputs(x))}
 
         self.graph: Graph = style.new_graph(
@@ -77,7 +87,9 @@ class _GraphPicture:
         )
         if count > len(shown):
             self.graph.attr(
-                label=label(span(words("part", shown=len(shown), count=count), size=15))
+                label=label(
+                    stack([span(words("part", shown=len(shown), count=count), size=15), span(" ")])
+                )
             )
             text = span(words("left_out", count=count - len(shown)), NEUTRAL)
             self.graph.node("rest", label(text), style="rounded,dashed")
@@ -93,6 +105,8 @@ class _GraphPicture:
         lines.append(span(f"{node._label} = {numbers}" if node._label else numbers, bold=True))
         if node in self.gradients and node is not self.root:
             lines.append(span(f"grad {self._numbers(self.gradients[node], False)}", size=12))
+        if count := len([*_inputs(node)]) - len(_drawn_inputs(node)):
+            lines.append(span(self.words("inputs_left_out", count=count), NEUTRAL, 11))
         if node in self.repeated:
             lines.append(span(self.words("repeated"), NEUTRAL, 10))
         fill = style.FILL if call else style.FOCUS if node._serial else "white"
@@ -102,31 +116,26 @@ class _GraphPicture:
 
     def _edges_into(self, node: Node) -> None:
         head, cut = self.ids[node], False
-        inputs = [*_inputs(node)]
-        slopes, drawn = _slopes(node), Counter[object]()
-        for i, x in inputs:
+        slopes = _slopes(node)
+        for i, x in _drawn_inputs(node):
             tail = f"{head}_{i}"
-            if isinstance(x, Node) and x not in self.ids:
+            if not isinstance(x, Node):
+                call: Any = node.call
+                text = span(self._numbers(call.seen[i + 1]), NEUTRAL, 13)
+                self.graph.node(tail, label(text), fillcolor="white")
+            elif x in self.repeated:
+                self._node(tail, x)
+            elif x in self.ids:
+                tail = self.ids[x]
+            else:
                 cut = True
                 continue
-            if not isinstance(x, Node):
-                if len(inputs) > _MAX_INPUTS:
-                    continue
-                text = span(self._numbers(node.call.seen[i + 1]), NEUTRAL, 13)  # type: ignore[union-attr]
-                self.graph.node(tail, label(text), fillcolor="white")
-            else:
-                drawn[x] += 1
-                if drawn[x] > _MAX_USES:
-                    continue
-                if x in self.repeated:
-                    self._node(tail, x)
-                else:
-                    tail = self.ids[x]
+            # Heavy edges stay straight, so the leaves hang off a spine of operations.
+            look = {"weight": "8" if isinstance(x, Node) and any(_inputs(x)) else "1"}
             if i in slopes:
-                text = span(f" {number(slopes[i], self.words.digits)} ", colour_of(slopes[i]))
-                self.graph.edge(tail, head, label(text), **stroke(slopes[i]))
-            else:
-                self.graph.edge(tail, head)
+                text = span(f"  {number(slopes[i], self.words.digits)} ", colour_of(slopes[i]))
+                look |= {"label": label(text), **stroke(slopes[i])}
+            self.graph.edge(tail, head, **look)
         if cut:
             self.graph.edge("rest", head, style="dotted")
 
@@ -150,10 +159,9 @@ def _listed(array: Any, digits: int) -> str:
 
 def _slopes(node: Node) -> dict[int, float]:
     """The local derivative by each input, where both ends are single numbers."""
-    single = {
-        i: np.array([0]) for i, x in _inputs(node) if getattr(x, "_serial", 0) and x.size == 1
-    }
-    if node.size != 1 or not single or (call := node.call) is None:
+    inputs = _drawn_inputs(node) if node.size == 1 else []
+    single = {i: np.array([0]) for i, x in inputs if getattr(x, "_serial", 0) and x.size == 1}
+    if not single or (call := node.call) is None:
         return {}
     with np.errstate(all="ignore"):
         return {i: float(links.slope.sum()) for i, links in links_of(call, single).items()}

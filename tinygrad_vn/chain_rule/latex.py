@@ -9,7 +9,7 @@ from .derivation import Chain, Derivation, Equation, Heading, Note, Values
 from .expression import Expr
 from .typeset import ATOM, LOWERED, PRODUCT, RAISED, Typesetter, on_the_line
 
-_COLUMNS = 7
+_COLUMNS = 8
 _PREAMBLE = r"""\documentclass{article}
 \usepackage[utf8]{inputenc}
 \usepackage[%s]{fontenc}
@@ -48,7 +48,8 @@ _ESCAPES = {
 }
 _VIETNAMESE = re.compile("[ĂăĐđĨĩŨũƠơƯư\u1ea0-\u1ef9]")
 _IN_BOTH_ENCODINGS = re.compile("[ -~À-ÄÇ-ÏÑ-ÖÙ-Ýà-äç-ïñ-öù-ý]")
-_PIECE = re.compile(f"{RAISED.pattern}|{LOWERED.pattern}|x̃|.", re.DOTALL)
+_SCRIPTED = re.compile(rf"\b[A-Za-z]{RAISED.pattern}{LOWERED.pattern}")
+_PIECE = re.compile(f"{_SCRIPTED.pattern}|{RAISED.pattern}|{LOWERED.pattern}|x̃|.", re.DOTALL)
 _SYMBOL = re.compile(f"(x̃|.)({RAISED.pattern})?({LOWERED.pattern})?")
 
 
@@ -58,6 +59,8 @@ def escape(text: str) -> str:
 
 
 def _escape_piece(piece: str) -> str:
+    if _SCRIPTED.match(piece):
+        return f"${_math_symbol(piece)}$"
     if RAISED.match(piece) or LOWERED.match(piece):
         return f"${{}}{'^' if RAISED.match(piece) else '_'}{{{on_the_line(piece)}}}$"
     if piece in _MATH:
@@ -65,6 +68,17 @@ def _escape_piece(piece: str) -> str:
     if _VIETNAMESE.match(piece) or _IN_BOTH_ENCODINGS.match(piece):
         return _ESCAPES.get(piece, piece)
     return " " if piece.isspace() else f"{{[}}U+{ord(piece):04X}{{]}}"
+
+
+def _math_symbol(text: str) -> str | None:
+    """One letter with its scripts, in math mode. None for any other text."""
+    found = _SYMBOL.fullmatch(text)
+    if not found or not (found[1] in _MATH or (found[1].isascii() and found[1].isalpha())):
+        return None
+    scripts = zip("^_", found.groups()[1:], strict=True)
+    return _MATH.get(found[1], found[1]) + "".join(
+        f"{sign}{{{on_the_line(script)}}}" for sign, script in scripts if script
+    )
 
 
 class LatexTypesetter(Typesetter):
@@ -77,13 +91,7 @@ class LatexTypesetter(Typesetter):
         return text.replace("inf", r"\infty").replace("NaN", r"\mathrm{NaN}")
 
     def symbol(self, text: str) -> str:
-        found = _SYMBOL.fullmatch(text)
-        if not found or not (found[1] in _MATH or (found[1].isascii() and found[1].isalpha())):
-            return rf"\text{{{escape(text)}}}"
-        scripts = zip("^_", found.groups()[1:], strict=True)
-        return _MATH.get(found[1], found[1]) + "".join(
-            f"{sign}{{{on_the_line(script)}}}" for sign, script in scripts if script
-        )
+        return _math_symbol(text) or rf"\text{{{escape(text)}}}"
 
     def function(self, name: str) -> str:
         return _MATH.get(name) or rf"\text{{{escape(name)}}}"
@@ -157,6 +165,6 @@ def _chain(chain: Chain, write: Typesetter) -> Iterator[str]:
             + r" & \cdot & ".join(rf"\displaystyle {column[row]}" for column in columns)
             for row in range(3)
         ]
-        layout, table = "@{}r" + r"@{\,}c" * (2 * len(columns) - 1), " \\\\[2.5ex]\n".join(rows)
+        layout, table = "@{}r" + r"@{\;}c" * (2 * len(columns) - 1), " \\\\[3ex]\n".join(rows)
         yield f"\\chainfit{{$\\begin{{array}}{{{layout}}}\n{table}\n\\end{{array}}$}}"
     yield rf"$\displaystyle {margin} = {write(chain.value)}$"

@@ -20,7 +20,7 @@ from ..engine.payload import replacement
 
 Array = np.ndarray[Any, Any]
 
-MAX_LINKS = 60_000_000  # About 2 GB.
+MAX_LINKS = 12_000_000  # With the working copies, about 2 GB.
 
 
 class Links(NamedTuple):
@@ -53,7 +53,7 @@ def gradients_of(root: Node) -> dict[Node, Any]:
 def require_room(links: int) -> None:
     if links > MAX_LINKS:
         raise MemoryError(
-            f"this explanation would have to hold over {MAX_LINKS:,} links between entries. "
+            f"this explanation needs over {MAX_LINKS:,} links between entries. "
             "Explain it on fewer samples."
         )
 

@@ -116,7 +116,7 @@ class Names:
             index = () if label in _OUTPUTS and node.size == len(node) else index[1:]
             if (own := self.sample_of(node, entry)) not in (None, sample):
                 mark += f"⟨{own}⟩"
-        return label + subscript([i + 1 for i in index]) + mark
+        return label + subscript([i + 1 for i in index], node.shape[-len(index) :]) + mark
 
     def symbol(self, node: Node, entry: int, payload: object, sample: int | None) -> Symbol:
         """The symbol for an entry, with its number in `payload`."""

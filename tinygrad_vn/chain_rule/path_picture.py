@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from . import style
-from .derivation import Derivation
+from .derivation import Derivation, multiplied
 from .drawing import Graph
 from .expression import Number, Partial
 from .paths import Factor, Gap, Point
@@ -11,6 +11,7 @@ from .style import NEUTRAL, cell, colour_of, label, span, stack, stroke, table
 from .typeset import Typesetter
 
 MAX_PATHS = 6  # More would not be legible side by side.
+_SPELLED_OUT = 5  # A lone path of so many factors is also written as a product of symbols.
 _ONE_LINE = 26  # Characters.
 
 
@@ -44,9 +45,9 @@ class PathPicture:
                 lines = [words.others(self.others), words("together", value=self.rest)]
                 text = stack(span(line, NEUTRAL, 13) for line in lines)
                 body.node("others", label(text), style="rounded,dashed")
-                loose = {"style": "dotted", "dir": "back", "penwidth": "1.3"}
-                body.edge(_name(loss), "others", **loose)
-                body.edge("others", _name(weight), weight="0", **loose)
+                loose = {"style": "dotted", "dir": "none", "penwidth": "1.3"}
+                body.edge(_name(loss), "others", weight="2", **loose)
+                body.edge("others", _name(weight), **loose)
         return graph
 
     def _node(self, graph: Graph, point: Point) -> None:
@@ -76,9 +77,9 @@ class PathPicture:
                 lines = [" ".join(lines[:2]), lines[2]]
             diagnosis = self.derivation.diagnosis
             fill = style.ALERT if diagnosis and diagnosis.culprit is factor else None
-        text = stack((span(f"  {line} ", colour_of(factor.value)) for line in lines), "LEFT", fill)
+        text = stack((span(f"  {line}  ", colour_of(factor.value)) for line in lines), "LEFT", fill)
         graph.edge(
-            _name(factor.head), _name(factor.tail), label(text), dir="back", weight="8", **look
+            _name(factor.head), _name(factor.tail), label(text), dir="back", weight="16", **look
         )
 
     def _footer(self) -> Iterator[str]:
@@ -113,7 +114,10 @@ class PathPicture:
             yield row(name, [factor.value for factor in path.abridged], path.value)
         if self.others:
             yield row(self.words.others(self.others), [], self.rest)
-        left = " = ".join(map(write, filter(None, [derivation.partial, derivation.over_samples()])))
+        forms = [derivation.partial, derivation.over_samples()]
+        if derivation.path_count == 1 and 1 < len(self.paths[0].factors) <= _SPELLED_OUT:
+            forms.append(multiplied([factor.partial for factor in self.paths[0].factors]))
+        left = " = ".join(map(write, filter(None, forms)))
         total = f" = {write.number(derivation.weight.gradient)}"
         rule = {"border": 1, "sides": "T", "color": style.BORDER} if self.paths else {}
         yield [

@@ -21,10 +21,10 @@ def superscript(n: int) -> str:
     return "".join(RAISED_DIGITS[int(digit)] for digit in str(n))
 
 
-def subscript(numbers: Sequence[int]) -> str:
-    """₁₂ for (1, 2), and ₁₀,₂ for (10, 2)."""
+def subscript(numbers: Sequence[int], largest: Sequence[int] = ()) -> str:
+    """₁₂ for (1, 2). It is ₁,₂ where a number could have two digits, going by `largest`."""
     lowered = ["".join(LOWERED_DIGITS[int(digit)] for digit in str(n)) for n in numbers]
-    return ("," if max(numbers, default=0) > 9 else "").join(lowered)
+    return ("," if max([0, *numbers, *largest]) > 9 else "").join(lowered)
 
 
 def on_the_line(script: str) -> str:
@@ -38,7 +38,7 @@ def number(x: float, digits: int = 4) -> str:
         return "NaN"
     text = re.sub(r"e\+?(-?)0*", r"e\1", f"{x + 0.0:.{digits}g}")
     if "e" in text and 1 <= abs(x) < 1e6:
-        text = f"{float(text):.0f}"
+        text = f"{x:.0f}"
     return text.replace("-", "−")
 
 

@@ -39,6 +39,7 @@ PHRASES = {
     "thicker": ("thicker is larger", "càng dày càng lớn"),
     "together": ("together {value}", "tổng cộng {value}"),
     "left_out": ("{count} more not drawn", "còn {count} nút không vẽ"),
+    "inputs_left_out": ("{count} more inputs not drawn", "còn {count} đầu vào không vẽ"),
     "part": (
         "The {shown} nodes nearest to the result, of {count}",
         "{shown} nút gần kết quả nhất, trong {count} nút",

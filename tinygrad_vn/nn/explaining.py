@@ -76,13 +76,13 @@ def weight_symbols(model: "Sequential") -> dict[Node, Callable[[Shape], str]]:
         layer = model._layer
         return {layer.b: lambda _: "θ₀", layer.w: lambda index: "θ" + subscript([index[0] + 1])}
 
-    def symbols(stem: str) -> Callable[[Shape], str]:
-        return lambda index: stem + subscript([i + 1 for i in index])
+    def symbols(stem: str, shape: Shape) -> Callable[[Shape], str]:
+        return lambda index: stem + subscript([i + 1 for i in index], shape)
 
     found: dict[Node, Callable[[Shape], str]] = {}
     for position, weighted in enumerate(model.weighted_layers(), 1):
         for name, value in _weights_of(weighted).items():
-            found.setdefault(value, symbols(f"{name}⁽{superscript(position)}⁾"))
+            found.setdefault(value, symbols(f"{name}⁽{superscript(position)}⁾", value.shape))
     return found
 
 
