@@ -114,15 +114,27 @@ TRANSPOSE: Op = Op(
     lambda g, out, x, axes: TRANSPOSE(g, axes=tuple(map(axes.index, range(len(axes))))),
     kind="move",
 )
-INDEX = Op(
+
+
+def _index(x: Any, index: tuple[Any, ...]) -> Any:
+    for part in index:
+        if hasattr(part, "_apply"):  # A traced index applies the op, as a traced input would.
+            return part._apply(INDEX, (x,), {"index": index})
+    return np.asarray(x)[index]
+
+
+INDEX: Op = Op(
     "index",
-    lambda x, index: np.asarray(x)[index],
+    _index,
     lambda g, out, x, index: SCATTER(g, index=index, shape=shape_of(x)),
     kind="move",
 )
 
 
 def _scatter(x: Any, index: tuple[Any, ...], shape: Shape) -> Any:
+    for part in index:
+        if hasattr(part, "_apply"):
+            return part._apply(SCATTER, (x,), {"index": index, "shape": shape})
     out = np.zeros(shape, np.asarray(x).dtype)
     if np.ndarray in map(type, index):
         np.add.at(out, index, x)  # An entry that was picked twice gets both shares.
