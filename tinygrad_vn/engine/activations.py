@@ -31,7 +31,7 @@ def _log_softmax(x: Any, axis: int) -> Any:
 
 
 def _logsumexp(x: Any, axis: Shape, keepdims: bool) -> Any:
-    shift = _shift(x, axis)
+    shift = np.zeros((), x.dtype) if 0 in shape_of(x) else _shift(x, axis)
     shift = np.where(np.isfinite(shift), shift, 0)
     with np.errstate(divide="ignore"):
         out = np.log(SUM(np.exp(x - shift), axis=axis, keepdims=True)) + shift

@@ -40,7 +40,8 @@ def shape_error(
             swapped = right[-1] == left[-2:][0]
             hint = f" Did you mean {names[1]} @ {names[0]}?" if swapped else ""
             return ValueError(f"{start}: {left[-1]} ≠ {inner}.{hint}")
-    return ValueError(f"cannot apply {op.name} to {' and '.join(described)}: {error}")
+    kind = np.linalg.LinAlgError if isinstance(error, np.linalg.LinAlgError) else ValueError
+    return kind(f"cannot apply {op.name} to {' and '.join(described)}: {error}")
 
 
 def users_line() -> str:
