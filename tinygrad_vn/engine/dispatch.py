@@ -73,7 +73,10 @@ def _call(function: Any, args: Any, options: dict[str, Any]) -> Any:
             raise  # The arguments did fit, and the function itself has a complaint.
 
     ours, theirs = inspect.signature(meaning).parameters, _parameters(function)
-    count = sum(parameter.kind < parameter.KEYWORD_ONLY for parameter in ours.values())
+    kinds = [parameter.kind for parameter in ours.values()]
+    count = sum(kind < inspect.Parameter.KEYWORD_ONLY for kind in kinds)
+    if inspect.Parameter.VAR_POSITIONAL in kinds:
+        count = len(args)
     names = [*theirs, *(f"argument {i + 1}" for i in range(len(theirs), len(args)))]
     given = dict(zip(names[count:], args[count:], strict=False)) | options
     for name in [name for name in given if name not in ours]:

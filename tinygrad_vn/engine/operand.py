@@ -7,7 +7,7 @@ more, which is how one derivative rule serves all three.
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, ClassVar, Concatenate, Self, TypeVar, cast
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -19,7 +19,6 @@ from .op import Op
 from .ops import Shape
 
 Axis = int | Sequence[int] | None
-S = TypeVar("S", bound="Operand")
 
 
 def axes_of(shape: Shape, axis: Axis) -> Shape:
@@ -52,10 +51,11 @@ def _comparison(op: Op) -> Callable[[Any, Any], Any]:
     return method
 
 
-def _reduction(op: Op, function: Callable[..., Any]) -> Callable[Concatenate[S, ...], S]:
-    def method(self: S, /, axis: Axis = None, *more: Any, keepdims: bool = False, **rest: Any) -> S:
-        if more or rest:
-            return cast(S, function(self, axis, *more, keepdims=keepdims, **rest))
+def _reduction(op: Op, function: Callable[..., Any]) -> Callable[..., Any]:
+    def method(self: Any, axis: Axis = None, *more: Any, **options: Any) -> Any:
+        if more or len(options) > ("keepdims" in options):
+            return function(self, axis, *more, **options)
+        keepdims = options.get("keepdims", False)
         return self._do(op, axis=reduced_axes(self.shape, axis), keepdims=keepdims)
 
     method.__doc__ = f"The {op.name} along `axis`, by default of all entries."
@@ -74,6 +74,8 @@ def _method(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _own_copy(part: Any) -> Any:
     """An index that the caller cannot change between the forward and the backward pass."""
+    if isinstance(part, Operand) and part.dtype.kind == "f":
+        raise IndexError("a Value holds floats, so it is no index; write x[v.data.astype(int)]")
     if isinstance(part, int | slice | np.integer | Operand | None) or part is ...:
         return part
     return np.array(part, dtype=None if np.size(part) or hasattr(part, "dtype") else int)
@@ -129,7 +131,7 @@ class Operand(Dispatcher):
     def __abs__(self) -> Self:
         return self._do(ops.ABSOLUTE)
 
-    def __round__(self, digits: int | None = None) -> Any:
+    def __round__(self: Any, digits: int | None = None) -> Any:
         return int(np.rint(self)) if digits is None else float(np.round(self, digits))
 
     def __getitem__(self, index: Any) -> Self:
@@ -161,7 +163,7 @@ class Operand(Dispatcher):
         if len(shape) == 1 and np.iterable(shape[0]):
             shape = tuple(shape[0])
         if order != "C":
-            return cast(Self, np.reshape(self, shape, order=order))
+            return cast(Self, np.reshape(cast(Any, self), shape, order=order))
         return self._do(ops.RESHAPE, shape=tuple(map(operator.index, shape)))
 
     def ravel(self, order: Any = "C") -> Self:
@@ -202,4 +204,4 @@ class Operand(Dispatcher):
 
     def clip(self, min: Any = None, max: Any = None) -> Self:
         """The entries limited to the range from `min` to `max`."""
-        return cast(Self, np.clip(self, min, max))
+        return cast(Self, np.clip(cast(Any, self), min, max))

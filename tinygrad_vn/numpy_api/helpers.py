@@ -9,6 +9,7 @@ from ..engine import ops, tree
 from ..engine.node import Node
 from ..engine.operand import Operand
 from ..engine.ops import Shape
+from ..engine.payload import constant
 
 
 def array(x: Any, dtype: Any = None) -> Any:
@@ -16,6 +17,7 @@ def array(x: Any, dtype: Any = None) -> Any:
     if isinstance(x, list | tuple) and any(isinstance(y, Operand) for y in tree.flatten(x)[0]):
         x = ops.STACK(*map(array, x), axis=0)
     if not isinstance(x, Operand):
+        constant(x)  # Refuses complex numbers, which a cast would turn real.
         return np.asarray(x, dtype)
     return x if dtype is None else x.astype(dtype, copy=False)
 

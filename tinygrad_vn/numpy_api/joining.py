@@ -71,12 +71,14 @@ def block(arrays: Any) -> Any:
 
 
 @implements(np.pad)
-def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = 0) -> Any:
+def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = None) -> Any:
     if mode in ("edge", "reflect", "symmetric", "wrap"):
+        if constant_values is not None:
+            raise ValueError(f"constant_values is for mode 'constant', not {mode!r}")
         return rearranged(lambda n: np.pad(n, pad_width, mode), array)
     if mode != "constant":
         raise NotHonoured(f"mode={mode!r}")
-    return _pad_with(array, pad_width, constant_values)
+    return _pad_with(array, pad_width, 0 if constant_values is None else constant_values)
 
 
 def _pad_with(x: Any, pad_width: Any, fill: Any) -> Any:
@@ -93,7 +95,7 @@ def _pad_with(x: Any, pad_width: Any, fill: Any) -> Any:
             for side, width in enumerate(widths[axis])
         )
         x = concatenate([part for part in (before, x, after) if part.shape[axis]], axis)
-    return x
+    return x if widths.any() else x.copy()
 
 
 # Splitting

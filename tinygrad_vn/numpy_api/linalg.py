@@ -1,5 +1,6 @@
 """Linear systems, inverses, determinants and factors. All take stacks of matrices, (…, n, n)."""
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -109,7 +110,7 @@ def cholesky(a: Any, *, upper: bool = False) -> Any:
 def matrix_power(a: Any, n: int) -> Any:
     identity = np.linalg.matrix_power(np.zeros(a.shape, a.dtype), 0)  # Also checks the shape.
     square, out = INV(a) if n < 0 else a, None
-    for place, digit in enumerate(reversed(f"{abs(n):b}")):
+    for place, digit in enumerate(reversed(f"{abs(operator.index(n)):b}")):
         square = square @ square if place else square
         if digit == "1":
             out = square if out is None else out @ square

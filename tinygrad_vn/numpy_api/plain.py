@@ -35,6 +35,8 @@ OF_SHAPE_AND_DTYPE: tuple[Any, ...] = (
 
 def _on_payloads(function: Any) -> Callable[..., Any]:
     def call(*args: Any, **options: Any) -> Any:
+        if options.get("out") is not None:
+            raise TypeError(f"np.{name_of(function)} cannot write to out=; use what it returns")
         given, rebuild = tree.flatten((args, options))
         if not any(isinstance(x, Node) for x in given):
             other = next(x for x in given if isinstance(x, Operand))

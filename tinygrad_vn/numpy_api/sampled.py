@@ -42,8 +42,10 @@ def gradient(f: Any, *varargs: Any, axis: Axis = None, edge_order: int = 1) -> A
     f = array(f)
     f, axes = f if f.dtype.kind == "f" else f.astype(np.float64), axes_of(f.shape, axis)
     steps = varargs if len(varargs) > 1 else (varargs or (1.0,)) * len(axes)
-    if len(steps) != len(axes) or any(f.shape[i] < 2 for i in axes):
-        raise ValueError(f"np.gradient needs one spacing, and two samples, along each of {axes}")
+    if len(steps) != len(axes):
+        raise TypeError(f"np.gradient takes one spacing, or one for each of the axes {axes}")
+    if any(f.shape[i] < 2 for i in axes):
+        raise ValueError(f"np.gradient needs two samples along each of axes {axes} of {f.shape}")
     slopes = []
     for i, step in zip(axes, steps, strict=True):
         first, last = (diff(along(f, i, end), axis=i) for end in (slice(2), slice(-2, None)))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..engine.dispatch import NotHonoured
+from ..engine.errors import anywhere
 from ..engine.operand import Axis, Operand, axes_of
 from ..engine.payload import simplest
 from .helpers import array, as_rows, payload, root, with_ones
@@ -40,7 +41,7 @@ def average(
             a = a.astype(np.float64)
         weights = array(weights, np.result_type(a.dtype, weights.dtype))
         total = weights.sum(axes, keepdims=keepdims)
-        if not isinstance(payload(total), Operand) and np.any(total == 0):
+        if anywhere(total == 0):
             raise ZeroDivisionError("the weights of np.average add up to zero")
         mean = (a * weights).sum(axes, keepdims=keepdims) / total
     return (mean, np.broadcast_to(total, np.shape(mean)).copy()) if returned else mean

@@ -73,7 +73,7 @@ def gradcheck(
             # One backward pass checks all outputs at once. Unequal weights keep their errors
             # from cancelling; a single number needs none.
             spread = 0.5 * (sum(y.size for y in results) > 1)
-            weights = [rng.uniform(1 - spread, 1 + spread, y.shape) for y in results]
+            weights = [np.asarray(rng.uniform(1 - spread, 1 + spread, y.shape)) for y in results]
             _compare(subject, results, weights, level, step, rtol, atol)
             subject = _gradient(subject, weights)
 
@@ -94,7 +94,7 @@ def _compare(
     weight, size = _joined(weights), np.abs(_joined(results))
     for i, slopes in enumerate(pull(weights)):
         for entry in np.ndindex(subject.point[i].shape):
-            h = step * max(1.0, abs(subject.point[i][entry]))
+            h = step * max(1.0, abs(float(subject.point[i][entry])))
             expected = _difference(subject, i, entry, h)
             rounding = 4 * _EPSILON * size / h
             allowed = atol + weight @ (rtol * np.abs(expected) + rounding)
