@@ -17,12 +17,17 @@ class Source:
     checksums: Mapping[str, str]
 
 
-def fetch(source: Source) -> Path:
-    """The cache folder of `source`, after downloading any file that is missing or damaged."""
+def cache_folder(source: Source) -> Path:
+    """Where the files of `source` are kept."""
     import pooch
 
     cache = os.environ.get(CACHE_VARIABLE) or pooch.os_cache("tinygrad_vn")
-    folder = Path(cache).expanduser() / source.folder
+    return Path(cache).expanduser() / source.folder
+
+
+def fetch(source: Source) -> Path:
+    """The cache folder of `source`, after downloading any file that is missing or damaged."""
+    folder = cache_folder(source)
     for name in source.checksums:
         _fetch_file(source, name, folder)
     return folder

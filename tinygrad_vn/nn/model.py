@@ -37,6 +37,7 @@ class Sequential(Predictor):
         history: For the latest `fit`, each figure's list over the epochs.
         classes: The label of each class, if labels are anything but 0, 1, 2, …
         feature_names: The columns that the model was first fitted on, if they had names.
+        target_name: The column that it predicts, for the command line.
     """
 
     def __init__(

@@ -27,6 +27,7 @@ class Predictor(Network):
     objective: Objective | None = None
     classes: Array | None = None
     feature_names: list[str] | None = None
+    target_name: str | None = None
 
     def __call__(self, x: Any, training: bool | None = None) -> Value:
         return super().__call__(self._in_fitted_order(x), training)

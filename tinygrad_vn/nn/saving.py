@@ -53,6 +53,7 @@ def _weights_part(model: "Sequential") -> tuple[dict[str, Any], dict[str, Any]]:
         "input_shape": model.input_shape,
         "classes": None if model.classes is None else np.asarray(model.classes).tolist(),
         "feature_names": model.feature_names,
+        "target_name": model.target_name,
         "rescale": _rescaling(model),
     }
     return record, {name: value.payload for name, value in model.named_values().items()}
@@ -134,7 +135,7 @@ def restore_weights(
         model.named_values(), {k: v for k, v in arrays.items() if not k.startswith(others)}, path
     )
     model.classes = None if record["classes"] is None else np.array(record["classes"])
-    model.feature_names = record["feature_names"]
+    model.feature_names, model.target_name = record["feature_names"], record["target_name"]
 
 
 def restore(values: dict[str, Value], arrays: dict[str, Array], path: Path) -> None:
