@@ -1,0 +1,1 @@
+"""The lessons' models and exercises. Run one from the checkout: `python -m models.cs431`."""
