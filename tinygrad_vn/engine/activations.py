@@ -98,8 +98,10 @@ LOGSUMEXP = Op(
 
 def _real(x: Any) -> Any:
     """Lists and integers as float64: `-x` would wrap around on uint8 pixels."""
-    if hasattr(x, "_rank") or type(x) is float:
+    if type(x) is float:
         return x
+    if hasattr(x, "_rank"):
+        return x if x.dtype.kind == "f" else x.astype(np.float64)
     array = np.asarray(x)
     return array if array.dtype.kind == "f" else array.astype(np.float64, casting="safe")
 
