@@ -32,7 +32,7 @@ def gradients(
     waiting = [root._serial] if root._call else []  # Kept sorted, so the newest is last.
     da: Any
     db: Any
-    shorthand = None if record or current().watch else Op
+    shorthand = None if record or isinstance(seed, Node) or current().watch else Op
     while waiting:
         serial = waiting.pop()
         node = nodes.pop(serial)

@@ -57,7 +57,7 @@ class _Pass:
     def pull(self, seeds: Sequence[Any]) -> list[Any]:
         """The gradient of each argument, given that of each result or None for zero."""
         outer_seed = any(map(_tracked, seeds))
-        record = outer_seed or (self.nested and is_recording())
+        record = self.nested and is_recording()
         totals: dict[Any, Any] = dict.fromkeys(self.args)
         with np.errstate(all="ignore"):
             for y, seed in zip(self.results, seeds, strict=True):
