@@ -214,6 +214,7 @@ ROWS = [
     numpy_row("resize", VECTOR, (2, 3)),
     numpy_row("roll", MATRIX, (1, -1), (0, 1)),
     numpy_row("rot90", MATRIX),
+    numpy_row("lib.stride_tricks.sliding_window_view", MATRIX, 2, axis=1),
     numpy_row("delete", MATRIX, 1, axis=1),
     numpy_row("diagonal", SQUARES, 0, -1, 0),
     numpy_row("diag", [[(2,)], [(2, 3)]], 1),

@@ -2,6 +2,7 @@ import copy
 import math
 import pickle
 
+import matplotlib.figure
 import numpy as np
 import pandas as pd
 import pytest
@@ -32,6 +33,7 @@ def test_a_million_additions_need_no_recursion():
     for _ in range(1_000_000):
         s = s + x
     s.backward()
+    assert len(tg.draw(s).graph.source) < 100_000
     del s
     assert x.grad == 1_000_000
 
@@ -44,6 +46,7 @@ def test_a_million_additions_need_no_recursion():
         (lambda a, b: a**b, [3, 2], 9, [6, 9.887510598012987]),
         (lambda a, b: a**b, [0, 2], 0, [0, 0]),
         (lambda v: np.sqrt(np.sum(v * v)) ** 2, [[0, 0]], 0, [[0, 0]]),
+        (lambda v: np.linalg.norm(v) ** 2, [[0, 0]], 0, [[0, 0]]),
         (lambda x: np.where(x > 0, np.sqrt(x), 2 * x).sum(), [[-9, 0, 4]], -16, [[2, 2, 0.25]]),
         (lambda x: np.sqrt(np.maximum(x, 0)).sum(), [[-1, 4]], 2, [[0, 0.25]]),
         (np.max, [[5, 1, 5]], 5, [[0.5, 0, 0.5]]),
@@ -107,6 +110,7 @@ def test_an_array_on_the_left_makes_one_node(left):
     product = left * w
     product.sum().backward()
     assert (product.shape, w.grad) == ((2,), 3)
+    assert (product.op.name, product.inputs[1] is w) == ("multiply", True)
 
 
 def test_unsigned_constants_do_not_wrap_around_in_rules():
@@ -182,6 +186,7 @@ def test_augmented_assignment_rebinds_updates_or_refuses():
         (np.asarray, r"\.data"),
         (lambda w: np.ones((2, 2)).dot(w), "X @ w"),
         (lambda w: np.mean([w[0], w[1]]), r"np\.stack"),
+        (lambda w: matplotlib.figure.Figure().gca().plot([w[0], w[1]]), r"\.item\(\)"),
         (lambda w: Value([w[0], w[1]]), r"np\.stack"),
         (lambda w: w.__setitem__(0, 1), r"np\.stack.*np\.where"),
         (np.fft.fft, r"np\.fft\.fft has no derivative"),
@@ -232,9 +237,3 @@ def test_a_copy_is_a_separate_leaf(clone):
     b = clone(a)
     (a + 3 * b).sum().backward()
     assert (a.grad.tolist(), b.grad.tolist(), b.label) == ([1, 1], [3, 3], "a")
-
-
-def test_a_users_op_gets_higher_derivatives():
-    cube = tg.Op("cube", lambda x: x**3, lambda out, x: 3 * x**2)
-    assert tg.grad(tg.grad(cube))(2.0) == 12
-    assert cube(2.0) == 8

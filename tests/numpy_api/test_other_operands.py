@@ -46,5 +46,19 @@ def test_an_index_that_depends_on_the_data_compiles_with_its_gradient(f):
     assert_compiles(f, [traced], [fresh])
 
 
+@every_case
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_pixels_give_the_same_compiled_or_not(row, shapes):
+    pytest.importorskip("llvmlite")
+    xs = [np.array(3 * abs(x) + 1, np.uint8) for x in sample(row, shapes, 0)]
+    # Two inner ops only ever meet floats, and NumPy has no negative powers of integers.
+    if row.op in ("cofactors", "sigmoid_crossentropy", "power"):
+        xs = [x.astype(float) for x in xs]
+    expected = np.asarray(row.function(*xs))
+    found = np.asarray(tg.jit(row.function)(*xs))
+    tolerance = 4 * np.finfo(expected.dtype).resolution if expected.dtype.kind == "f" else 0
+    np.testing.assert_allclose(found, expected, tolerance + 1e-12, tolerance, strict=True)
+
+
 def test_a_keyword_with_no_derivative_still_compiles_on_plain_arrays():
     assert_compiles(lambda x: np.sum(x, where=x > 0), [np.ones(3)], [np.array([1.0, -2, 4])])

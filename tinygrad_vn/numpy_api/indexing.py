@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ..engine import ops
 from ..engine.operand import Operand
@@ -94,6 +95,11 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
 @implements(np.rot90)
 def rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> Any:
     return rearranged(lambda n: np.rot90(n, k, axes), m)
+
+
+@implements(sliding_window_view)
+def windows(x: Any, window_shape: Any, axis: Any = None) -> Any:
+    return rearranged(lambda n: sliding_window_view(n, window_shape, axis), x)
 
 
 @implements(np.delete)

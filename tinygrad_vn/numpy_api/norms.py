@@ -6,7 +6,7 @@ import numpy as np
 
 from ..engine.dispatch import NotHonoured
 from ..engine.operand import Axis, axes_of
-from .helpers import root
+from .helpers import blank, root
 from .registry import implements
 
 
@@ -28,13 +28,15 @@ def norm(x: Any, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> 
 
 
 @implements(np.linalg.vector_norm)
-def vector_norm(x: Any, *, axis: Axis = None, keepdims: bool = False, ord: Any = 2) -> Any:
+def vector_norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
     if isinstance(ord, str):
         raise ValueError(f"a vector has no norm of order {ord!r}")
     x = x if x.dtype.kind == "f" else x.astype(np.float64)
     if ord == 0:
         return (x != 0).astype(x.dtype).sum(axis, keepdims=keepdims)
-    if ord == 1 or (ord == np.inf and not x.size):
+    if not x.size:  # Whether nothing has a largest entry depends on NumPy's version.
+        np.linalg.vector_norm(blank(x), axis=axis, ord=ord)
+    if ord == 1 or (abs(ord) == np.inf and not x.size):
         return abs(x).sum(axis, keepdims=keepdims)
     if abs(ord) == np.inf:
         return (np.max if ord > 0 else np.min)(abs(x), axis, keepdims=keepdims)

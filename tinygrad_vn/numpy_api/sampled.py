@@ -68,7 +68,7 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
 def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Any:
     if operator.index(num) < 0:
         raise ValueError(f"np.linspace cannot make {num} samples")
-    step = np.subtract(stop, start) / max(num - endpoint, 1)
+    step = np.subtract(np.multiply(stop, 1.0), start) / max(num - endpoint, 1)
     counts = np.arange(num, dtype=step.dtype).reshape(num, *[1] * step.ndim)
     samples = counts * step + start
     return np.where(counts == num - 1, stop, samples) if endpoint and num > 1 else samples

@@ -43,8 +43,8 @@ def gradcheck(
 
     >>> gradcheck(lambda W, x: np.tanh(W @ x), np.ones((2, 3)), np.arange(3.0))
 
-    Each order calls `f` twice for each entry of the inputs, always in float64. Choose a point
-    with no kink or pole within a step of it. No `.grad` changes.
+    Each order builds a whole Jacobian, in float64, so keep the inputs small. Choose a point with
+    no kink or pole within a step of it. No `.grad` changes.
 
     Args:
         f: Gives a number or a tensor, or lists, tuples and dicts of them.
@@ -69,47 +69,38 @@ def gradcheck(
             list(_names(result, "the result")),
         )
         for level in range(1, order + 1):
-            results = subject.at(subject.point)
-            # One backward pass checks all outputs at once. Unequal weights keep their errors
-            # from cancelling; a single number needs none.
-            spread = 0.5 * (sum(y.size for y in results) > 1)
-            weights = [np.asarray(rng.uniform(1 - spread, 1 + spread, y.shape)) for y in results]
-            _compare(subject, results, weights, level, step, rtol, atol)
-            subject = _gradient(subject, weights)
+            if level > 1:
+                subject = _gradient(subject, rng)
+            _compare(subject, level, step, rtol, atol)
 
 
-def _compare(
-    subject: _Subject,
-    results: list[Array],
-    weights: list[Array],
-    level: int,
-    step: float,
-    rtol: float,
-    atol: float,
-) -> None:
+def _compare(subject: _Subject, level: int, step: float, rtol: float, atol: float) -> None:
+    """Compare the Jacobian with finite differences, one input entry's column at a time."""
+    results = subject.at(subject.point)
     for name, y in zip(subject.outputs, results, strict=True):
         if not np.isfinite(y).all():
             raise GradientError(f"{name} is not finite at these inputs, so it has no slope: {y}")
     pull = vjp(subject.function, *subject.point)[1]
-    weight, size = _joined(weights), np.abs(_joined(results))
-    for i, slopes in enumerate(pull(weights)):
-        for entry in np.ndindex(subject.point[i].shape):
-            h = step * max(1.0, abs(float(subject.point[i][entry])))
-            expected = _difference(subject, i, entry, h)
-            rounding = 4 * _EPSILON * size / h
-            allowed = atol + weight @ (rtol * np.abs(expected) + rounding)
-            if not abs(np.asarray(slopes)[entry] - weight @ expected) <= allowed:
-                rows = [np.asarray(pull(seed)[i])[entry] for seed in _one_hots(results)]
-                worst = int(np.argmax(np.abs(rows - expected)))  # A NaN counts as the largest.
+    rows = [pull(seed) for seed in _one_hots(results)]
+    rounding = 4 * _EPSILON * np.abs(_joined(results))
+    for i, x in enumerate(subject.point):
+        block = np.array([row[i] for row in rows]).reshape(len(rows), *x.shape)
+        for entry in np.ndindex(x.shape):
+            h = step * max(1.0, abs(float(x[entry])))
+            found, expected = block[:, *entry], _difference(subject, i, entry, h)
+            close = np.abs(found - expected) <= atol + rtol * np.abs(expected) + rounding / h
+            close &= np.isfinite(expected)
+            if not close.all():
+                k = int(np.argmin(close))
                 places = [
                     _entry(name, at)
                     for name, y in zip(subject.outputs, results, strict=True)
                     for at in np.ndindex(y.shape)
                 ]
                 raise GradientError(
-                    f"wrong derivative of order {level}: the slope of {places[worst]} by "
-                    f"{_entry(subject.inputs[i], entry)} is {rows[worst]:.8g} by the rules, but "
-                    f"{expected[worst]:.8g} by finite differences. {_HINTS[level > 1]}"
+                    f"wrong derivative of order {level}: the slope of {places[k]} by "
+                    f"{_entry(subject.inputs[i], entry)} is {found[k]:.8g} by the rules, but "
+                    f"{expected[k]:.8g} by finite differences. {_HINTS[level > 1]}"
                 )
 
 
@@ -130,17 +121,21 @@ def _difference(subject: _Subject, i: int, entry: tuple[int, ...], h: float) -> 
     return np.asarray((sides[0] - sides[1]) / (2 * h))
 
 
-def _gradient(subject: _Subject, weights: list[Array]) -> _Subject:
-    """The gradient of the weighted outputs, as a function to check in turn.
+def _gradient(subject: _Subject, rng: np.random.Generator) -> _Subject:
+    """The gradient of a weighted sum of the outputs, as a function to check in turn.
 
-    The scale of the weights is one more input, since a rule must be differentiable in `g` too.
+    Unequal weights keep the outputs' errors from cancelling. Their scale is one more input,
+    since a rule must be differentiable in `g` too.
     """
+    results = subject.at(subject.point)
+    single = sum(y.size for y in results) == 1
+    weights = [np.ones(y.shape) if single else rng.uniform(0.5, 1.5, y.shape) for y in results]
 
     def gradient(*inputs: Any) -> list[Any]:
         *point, scale = inputs
         return list(vjp(subject.function, *point)[1]([scale * w for w in weights]))
 
-    of = "" if sum(w.size for w in weights) == 1 else " of a weighted sum"
+    of = "" if single else " of a weighted sum"
     return _Subject(
         gradient,
         [*subject.point, np.ones(())],
