@@ -12,7 +12,7 @@ import numpy as np
 
 from .access import Memory
 from .fusion import Kernel
-from .ir import INDEX, Function, Reg, Variable, linear
+from .ir import BOOL, INDEX, Function, Reg, Variable, linear
 from .kernels import Loops
 from .memory import CONTROL
 from .target import Target
@@ -20,11 +20,11 @@ from .view import Node
 
 # The control block, in words of 8 bytes. Each field has cache lines to itself.
 LINE = 16
-YIELD, _DONE, _QUEUES = 0, LINE, 2 * LINE
+YIELD, BAR, _DONE, _QUEUES = 0, 1, LINE, 2 * LINE
 
 _BLOCK_CYCLES = 2500  # Less work than this does not repay the trip to another core.
 _BLOCKS_PER_THREAD = 4
-_IDLE_SPINS, _PATIENT_SPINS = 4000, 1000
+_IDLE_SPINS, _PATIENT_SPINS = 10_000, 1000
 
 
 class Module:
@@ -32,7 +32,7 @@ class Module:
 
     def __init__(self, target: Target, threads: int, alarm: Node | None) -> None:
         self.target, self.threads, self.alarm = target, threads, alarm
-        self.cycles = 0.0  # For one run of every kernel that can be shared.
+        self.cycles: list[float] = []  # Of each kernel that can be shared.
         self.most_blocks = 1
         self._declarations: set[str] = set()
         self._functions: list[Function] = []
@@ -52,7 +52,8 @@ class Module:
             if self.threads > 1 and blocks > 1:
                 blocks -= blocks % self.threads if blocks > self.threads else 0
                 number = self._add_shared(loops, blocks)
-                step.emit(f"call void @share(ptr %table, i64 {number}, i64 {blocks})")
+                alone = step.load(_field(memory, BAR), INDEX) > int(loops.cycles)
+                step.emit(f"call void @share(ptr %table, i64 {number}, i64 {blocks}, {alone})")
             elif loops.cycles > 500:
                 step.emit(f"call void @{self._add_kernel(loops, 1)}(ptr %table, i64 0)")
             else:
@@ -79,7 +80,7 @@ class Module:
         return name
 
     def _add_shared(self, loops: Loops, blocks: int) -> int:
-        self.cycles += loops.cycles
+        self.cycles.append(loops.cycles)
         self.most_blocks = max(self.most_blocks, blocks)
         self._shared.append(self._add_kernel(loops, blocks))
         return len(self._shared) - 1
@@ -107,10 +108,7 @@ class Module:
             with code.when(_has_block(_peek(code, queue))):
                 word = code.new(f"atomicrmw add ptr {queue}, i64 1 acq_rel")
                 with code.when(_has_block(word), then="claim"):
-                    kernel = code.name(
-                        f"load ptr, ptr {code.offset('@kernels', INDEX, word >> 40)}"
-                    )
-                    code.emit(f"call void {kernel}(ptr %table, {word & 0xFFFFF})")
+                    _run_block(code, word >> 40, word & 0xFFFFF)
                     count.set(count.get() + 1)
         code.store(count.get(), "%found")
 
@@ -120,8 +118,10 @@ class Module:
         return code.load(found, INDEX)
 
     def _add_share(self) -> None:
-        code, memory = self._function("internal void @share(ptr %table, i64 %kernel, i64 %blocks)")
+        code, memory = self._function("internal void @share(ptr %table, i64 %kernel, i64 %blocks, i1 %alone)")
         kernel, blocks = (Reg(code, name, INDEX) for name in ("%kernel", "%blocks"))
+        with code.when(Reg(code, "%alone", BOOL), then="end"), code.loop(0, blocks) as block:
+            _run_block(code, kernel, block)
         done, threads = _field(memory, _DONE), self.threads
         code.emit(f"store atomic i64 0, ptr {done} monotonic, align 8")
         with code.loop(0, threads) as i:
@@ -139,6 +139,7 @@ class Module:
             with code.when(spins.get() > _PATIENT_SPINS):  # The helper may need this very core.
                 give_way = code.name(f"load ptr, ptr {_field(memory, YIELD)}")
                 code.name(f"call i32 {give_way}()")
+        code.label("end")
 
     def _add_help(self) -> None:
         """`help(table, thread)` takes blocks, and returns once it has been idle for a while."""
@@ -168,6 +169,11 @@ def control_bytes(threads: int) -> int:
 
 def _field(memory: Memory, word: Reg | int) -> str:
     return memory.code.offset(memory.base(CONTROL), INDEX, word)
+
+
+def _run_block(code: Function, kernel: Reg, block: Reg) -> None:
+    function = code.name(f"load ptr, ptr {code.offset('@kernels', INDEX, kernel)}")
+    code.emit(f"call void {function}(ptr %table, {block})")
 
 
 def _peek(code: Function, pointer: str) -> Reg:

@@ -26,6 +26,9 @@ class Graph:
         self.nodes: list[Node] = []
         self.expanding: set[Any] = set()  # The ops whose `forward` is being traced.
         self.alarms: list[View] = []  # Scalars that are true when the input is bad.
+        # Nodes of data whose zeros a product may skip, with the share of their entries that are
+        # not zero. Skipping takes 0 · inf as 0, so only a loop that checks its weights asks for it.
+        self.filled: dict[Node, float] = {}
         self._known: dict[Any, Node] = {}
 
     def add(
@@ -174,7 +177,17 @@ class Graph:
             if turned is vectors:
                 turned = self.add("map", vectors.shape, a.dtype, [vectors], "cast", axis=1)
             vectors = turned
-        return self.reshape(self.add("matmul", shape, a.dtype, [numbers, vectors]), (m, n))
+        inputs, sparse, filled = [numbers, vectors], None, self._filled(a)
+        if filled < 1 and not by_columns and min(m, k) >= 16 and n >= 3 * width and 1 in a.strides:
+            inputs.append(self.add("nonzeros", (m, ceil_div(k, 64)), np.uint64, [a], axis=0))
+            sparse = filled
+        return self.reshape(self.add("matmul", shape, a.dtype, inputs, sparse), (m, n))
+
+    def _filled(self, x: View) -> float:
+        node = x.node
+        while node.kind == "map" and node.detail in ("cast", "multiply"):  # Zeros stay zeros.
+            node = node.inputs[0].node
+        return self.filled.get(node, 1)
 
     def rows(self, source: View, order: View) -> View:
         """`source[order]`, for row numbers that are known to be in range."""

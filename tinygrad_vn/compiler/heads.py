@@ -1,4 +1,4 @@
-"""What a kernel starts with: a product, a reduction, a transposition or a choice of rows.
+"""What a kernel starts with: a reduction, a transposition, a choice of rows, or a `product`.
 
 A kernel sees its result as rows of vectors, and works through them tile by tile.
 """
@@ -12,7 +12,7 @@ import numpy as np
 
 from .access import Memory
 from .elementwise import TABLES
-from .ir import INDEX, Index, Reg, Variable, linear
+from .ir import INDEX, Function, Index, Reg, Variable, linear
 from .target import Target, ceil_div
 from .view import Node
 
@@ -43,14 +43,18 @@ class Head:
         raise NotImplementedError
 
 
-class _Tiled(Head):
+class Tiled(Head):
     """Computes a whole tile in registers and parks it, so that the code after it is one loop."""
 
-    def park(self, memory: Memory, tile: Sequence[Reg], row: Index, vector: Index) -> None:
-        code, self._corner = memory.code, (row, vector)
-        self._tile = code.stack(f"[{len(tile) * self.width * self.node.dtype.itemsize} x i8]")
+    def parking(self, memory: Memory, row: Index, vector: Index) -> str:
+        """Room on the stack for the tile that has this first row and vector."""
+        size = self.tile_rows * self.tile_vectors * self.width * self.node.dtype.itemsize
+        self._tile, self._corner = memory.code.stack(f"[{size} x i8]"), (row, vector)
+        return self._tile
+
+    def park(self, code: Function, room: str, tile: Sequence[Reg]) -> None:
         for i, value in enumerate(tile):
-            code.store(value, code.offset(self._tile, value.dtype, i * self.width))
+            code.store(value, code.offset(room, value.dtype, i * self.width))
 
     def value(self, memory: Memory, row: Index, vector: Index, at: list[Index]) -> Reg:
         down, across = self.tile_vectors * self.width, self.width
@@ -59,66 +63,7 @@ class _Tiled(Head):
         return memory.code.load(memory.code.offset(self._tile, dtype, place), dtype, self.width)
 
 
-class Product(_Tiled):
-    """Each number of the first input is broadcast, and multiplies a few vectors of the second."""
-
-    def tile_shape(self) -> tuple[int, int]:
-        registers = self.target.processor.registers
-        fitting = [
-            (rows, vectors)
-            for rows in range(1, min(self.rows, 12) + 1)
-            for vectors in range(1, min(self.vectors, 8) + 1)
-            if rows * vectors + min(vectors, rows) + 2 <= registers
-            and rows * vectors + vectors < registers
-        ]
-        return min(fitting, key=lambda tile: self._cycles(*tile))
-
-    def _cycles(self, rows: int, vectors: int) -> float:
-        """For one step along the shared axis: two products or two loads a cycle, latency 4."""
-        busiest = max(rows * vectors / 2, (rows + vectors) / 2, 4)
-        tiles = ceil_div(self.rows, rows) * ceil_div(self.vectors, vectors)
-        return tiles * (busiest + 0.1 * rows + 0.4 * vectors)
-
-    def cost(self) -> float:
-        steps = self.node.inputs[0].shape[1]
-        return steps * self._cycles(self.tile_rows, self.tile_vectors) / self.rows / self.vectors
-
-    def begin_tile(self, memory: Memory, row: Index, vector: Index) -> None:
-        code, (left, right), width = memory.code, self.node.inputs, self.width
-        # A last tile that would stick out is moved back inside, so one piece of code serves all.
-        row = code.least(row, self.rows - self.tile_rows)
-        vector = code.least(vector, self.vectors - self.tile_vectors)
-        zero = code.literal(0, self.node.dtype, width)
-        sums = [[Variable(zero) for _ in range(self.tile_vectors)] for _ in range(self.tile_rows)]
-        column = linear(0, [vector], [width])
-
-        def add_products(k: Index) -> None:
-            start = memory.pointer(right, [k, column])
-            vectors = [
-                code.load(code.offset(start, right.dtype, j * width), right.dtype, width)
-                for j in range(self.tile_vectors)
-            ]
-            start = "" if left.node.is_literal else memory.pointer(left, [row, k])
-            for i, totals in enumerate(sums):
-                if left.node.is_literal:
-                    number = zero.like(left.node.detail)
-                else:
-                    place = code.offset(start, left.dtype, i * left.strides[0])
-                    number = code.load(place, left.dtype).spread(width)
-                for total, entries in zip(totals, vectors, strict=True):
-                    total.set(number.fma(entries, total.get()))
-
-        steps = left.shape[1]
-        if steps * self.tile_rows * self.tile_vectors <= 48:
-            for k in range(steps):
-                add_products(k)
-        else:
-            with code.loop(0, steps) as k:
-                add_products(k)
-        self.park(memory, [total.get() for totals in sums for total in totals], row, vector)
-
-
-class Transposition(_Tiled):
+class Transposition(Tiled):
     """Loads a square along the other axis, and turns it with shuffles."""
 
     def tile_shape(self) -> tuple[int, int]:
@@ -140,7 +85,7 @@ class Transposition(_Tiled):
         for _ in range(width.bit_length() - 1):
             pairs = zip(square[:half], square[half:], strict=True)
             square = [a.shuffle(lanes, b) for a, b in pairs for lanes in zips]
-        self.park(memory, square, row, vector)
+        self.park(memory.code, self.parking(memory, row, vector), square)
 
 
 class Reduction(Head):
@@ -247,15 +192,5 @@ class Rows(Head):
             [code.load(memory.pointer(order, [linear(ahead, at[:1], [1])]), INDEX), *at[1:]]
             for ahead in (0, self.AHEAD)
         )
-        hint = [f"ptr {memory.pointer(source, later)}", "i32 0", "i32 3", "i32 1"]
-        code.emit(code.call("llvm.prefetch.p0", "void", hint))
+        code.prefetch(memory.pointer(source, later))
         return memory.load(source, now, axis, self.width)
-
-
-HEADS: dict[str, type[Head]] = {
-    "map": Head,
-    "matmul": Product,
-    "transpose": Transposition,
-    "reduce": Reduction,
-    "rows": Rows,
-}

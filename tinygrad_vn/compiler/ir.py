@@ -1,5 +1,6 @@
 """Writing LLVM IR as text, with Python's operators on typed registers."""
 
+import hashlib
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -238,6 +239,16 @@ class Function:
         else:
             name, place = _masked("store", pointer, x.dtype, x.width)
             self.emit(self.call(name, "void", [str(x), *place, str(mask)]))
+
+    def prefetch(self, pointer: str) -> None:
+        """Start to fetch this memory into the cache. A wrong address does no harm."""
+        self.emit(self.call("llvm.prefetch.p0", "void", [f"ptr {pointer}", "i32 0", "i32 3", "i32 1"]))
+
+    def shared(self) -> str:
+        """Declare this finished function, whose name is `@NAME`, under a name made of its text."""
+        name = "f" + hashlib.sha256(str(self).encode()).hexdigest()[:24]
+        self.declarations.add(str(self).replace("@NAME", f"@{name}"))
+        return name
 
     def label(self, name: str) -> None:
         """Fall through into a new block."""

@@ -5,10 +5,20 @@ from typing import Any
 from .access import Memory
 from .elementwise import COSTS, TABLES
 from .fusion import Kernel
-from .heads import HEADS
+from .heads import Head, Reduction, Rows, Transposition
 from .ir import BOOL, Index, Reg, linear
+from .product import NonZeros, Product
 from .target import Target, ceil_div
 from .view import Node, View
+
+HEADS: dict[str, type[Head]] = {
+    "map": Head,
+    "matmul": Product,
+    "nonzeros": NonZeros,
+    "transpose": Transposition,
+    "reduce": Reduction,
+    "rows": Rows,
+}
 
 
 class Loops:

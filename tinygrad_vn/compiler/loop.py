@@ -26,8 +26,14 @@ class Loop:
     def __init__(self, state: Sequence[Value], eager: Any) -> None:
         self._eager = eager
         self._state = State(state, target_for(state))
-        self.read, self.write = self._state.read, self._state.write
+        self.read = self._state.read
+        self._sampled: dict[Any, float] = {}
         self._plans: dict[Any, tuple[Plan, list[Any]] | None] = {}
+
+    def write(self, data: Sequence[Any]) -> None:
+        """Go on from `data`, as `read` gave it."""
+        self._state.write(data)
+        self._sampled.clear()
 
     def run(self, step: Step, arrays: Sequence[Array], batches: Array | int) -> list[Array]:
         """Call `step` on each batch, and give each of its results stacked over the calls.
@@ -44,9 +50,11 @@ class Loop:
                 raise IndexError("a batch names a row that the data does not have")
             steps, first = len(batches), batches[0]
             inputs.append(np.concatenate([batches.ravel(), _SPARE_ROWS], dtype=np.int64))
-        layouts = [(x.shape[first is not None :], x.strides, x.dtype) for x in arrays]
+        layouts = [(x.shape[first is not None :], x.strides, x.dtype, self._filled(x)) for x in arrays]
         key = step, first is None or len(first), *layouts
         if key not in self._plans:
+            if len(self._plans) >= _MOST_PLANS:
+                del self._plans[next(iter(self._plans))]
             try:
                 self._plans[key] = self._compile(step, arrays, first)
             except TooLarge:
@@ -61,6 +69,16 @@ class Loop:
         plan.run([array.ctypes.data for array in inputs + outputs], steps)
         return outputs
 
+    def _filled(self, array: Array) -> float:
+        """About what share of the entries is not zero, if that is small, and otherwise 1."""
+        if array.ndim < 2 or array[0].size < 16:
+            return 1
+        if (key := (id(array), array.shape)) not in self._sampled:
+            sample = array[:: max(1, len(array) // 256)]
+            share = max(0.1, round(np.count_nonzero(sample) / sample.size, 1))
+            self._sampled[key] = share if share < 0.3 else 1
+        return self._sampled[key]
+
     def _compile(
         self, step: Step, arrays: Sequence[Array], rows: Array | None
     ) -> tuple[Plan, list[Any]]:
@@ -70,6 +88,7 @@ class Loop:
         if rows is not None:
             order = ports.input(np.zeros(len(rows), np.int64), each_step=True)
             views, examples = [graph.rows(x, order) for x in views], [x[rows] for x in arrays]
+        graph.filled = {view.node: self._filled(x) for view, x in zip(views, arrays, strict=True)}
         with self._state.traced(cells), np.errstate(all="ignore"):
             tracers = [Tracer(graph, *pair) for pair in zip(views, examples, strict=True)]
             results = [view_of(graph, result) for result in step(*tracers)]
@@ -79,4 +98,5 @@ class Loop:
         return plan, [(result.shape, result.dtype) for result in results]
 
 
+_MOST_PLANS = 12
 _SPARE_ROWS = np.zeros(Rows.AHEAD, np.int64)

@@ -1,6 +1,7 @@
 """A compiled program: native segments and NumPy calls, run in order on a table of addresses."""
 
 import itertools
+import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 
 from ..threads import get_num_threads
 from . import helpers
-from .codegen import YIELD, Module, control_bytes
+from .codegen import BAR, YIELD, Module, control_bytes
 from .fusion import Kernel, fuse
 from .graph import Graph, live_nodes
 from .memory import (
@@ -23,6 +24,7 @@ from .memory import (
     place_in_scratch,
 )
 from .tracer import TraceError
+from .tuner import NEVER, Tuner
 from .view import Node, View
 
 _WORTH_WAKING = 300_000  # Cycles. A helper takes about a third of this to wake up.
@@ -80,9 +82,8 @@ class Plan:
         self._memory.append(aligned_zeros(control_bytes(threads)))
         self._table = np.zeros(FIRST_FOREIGN + len(ports.nodes), np.uint64)
         self._table[[SCRATCH, STATE, CONTROL]] = [block.ctypes.data for block in self._memory]
-        self._memory[CONTROL][: control_bytes(threads)].view(np.uint64)[YIELD] = (
-            helpers.yield_address()
-        )
+        self._control = self._memory[CONTROL][: control_bytes(threads)].view(np.uint64)
+        self._control[[YIELD, BAR]] = helpers.yield_address(), NEVER
         self._address = self._table.ctypes.data
         for node in constants:
             _array(self._table, node.view)[...] = node.detail
@@ -95,8 +96,9 @@ class Plan:
         self.text = module.text()
         self._library = native.load(self.text, graph.target.processor)
         self._once, self._each = ([self._runner(x) for x in part] for part in (once, each))
-        self._cycles, self._helpers = module.cycles, min(threads, module.most_blocks) - 1
+        self._cycles, self._helpers = sum(module.cycles), min(threads, module.most_blocks) - 1
         self._help = self._library.function("help") if self._helpers else None
+        self._tuner = Tuner(module.cycles)
         self.running = False
         flag = array_at(state, alarm.view) if alarm else np.zeros((), bool)
         self.alarm = flag.item  # Whether the latest step stopped at a failed check.
@@ -115,22 +117,31 @@ class Plan:
     def run(self, addresses: Sequence[int], steps: int = 1) -> None:
         """Take `steps` steps, given the address of each port's array."""
         self._table[FIRST_FOREIGN:] = addresses
+        for run in self._once:
+            run(1)
+        if self._cycles * steps <= _WORTH_WAKING:
+            return self._take(steps)
         try:
-            if self._cycles * steps > _WORTH_WAKING:
-                self.running = True
-                helpers.invite(self, self._helpers)
-            for run in self._once:
-                run(1)
-            if len(self._each) == 1:
-                self._each[0](steps)
-            else:
-                self._reset_alarm()
-                for _, run in itertools.product(range(steps), self._each):
-                    run(1)
-                    if self.alarm():
-                        break
+            while steps:
+                bar, count = self._tuner.next(steps)
+                start = time.perf_counter()
+                self._control[BAR], was_running, self.running = bar, self.running, bar != NEVER
+                if self.running and not was_running:
+                    helpers.invite(self, self._helpers)
+                self._take(count)
+                self._tuner.report(bar, count, time.perf_counter() - start)
+                steps -= count
         finally:
-            self.running = False
+            self._control[BAR], self.running = NEVER, False
+
+    def _take(self, steps: int) -> None:
+        if len(self._each) == 1:
+            return self._each[0](steps)
+        self._reset_alarm()
+        for _, run in itertools.product(range(steps), self._each):
+            run(1)
+            if self.alarm():
+                break
 
     def help(self, thread: int) -> None:
         """Take blocks of shared kernels until there have been none for a while."""

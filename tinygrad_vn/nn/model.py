@@ -12,10 +12,11 @@ from .batches import Batches
 from .callbacks import Callback, as_callback
 from .data import Array, Data, hold_out
 from .divergence import DivergenceError, likely_cause
-from .layers import ACTIVATIONS, Dense, Standardize
+from .layers import Standardize
 from .module import Module, is_builtin
 from .objective import Objective, class_numbers
 from .predictor import Predictor, column_names
+from .steps import is_builtin
 from .training import Training
 from .undo import undone_on_error
 
@@ -133,7 +134,8 @@ class Sequential(Predictor):
             batches = Batches(
                 len(data.X), batch_size, self.seed if shuffle else None, self._epochs_done
             )
-            jit = self._is_all_builtin(optimizer) if jit is None else jit
+            if jit is None:
+                jit = self._objective.is_builtin and is_builtin(self, optimizer)
             training = Training(self, self._objective, optimizer, data, batches, validation, jit)
             training.run(epochs, hooks, self._verbose if verbose is None else bool(verbose))
         return self
@@ -264,12 +266,3 @@ class Sequential(Predictor):
             if isinstance(layer, Standardize) and not layer.rows.data:
                 layer.adapt_to_batches(self._input_of(layer, X))
 
-    def _is_all_builtin(self, optimizer: optim.Optimizer) -> bool:
-        """Whether a step holds no code of the user's, which might not expect to be traced."""
-        modules = [self, *(x for x in self.parts().values() if isinstance(x, Module))]
-        parts = [*modules, optimizer, *filter(None, [optimizer.schedule])]
-        return (
-            self._objective.is_builtin
-            and all(map(is_builtin, parts))
-            and all(x.activation in ACTIVATIONS for x in modules if isinstance(x, Dense))
-        )

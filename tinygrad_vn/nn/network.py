@@ -19,6 +19,13 @@ from .undo import undone_on_error
 from .weights import Weights
 
 
+class _Kept(dict[str, Any]):
+    """Compiled code, which a copy or a pickle of the model leaves behind."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Kept, ()
+
+
 class Network(Module):
     """Layers that run one after another. `Sequential` adds training to this."""
 
@@ -37,6 +44,7 @@ class Network(Module):
         self.seed = secrets.randbits(48) if seed is None else whole_number("seed", seed, least=0)
         self.input_shape = sample_shape(input_shape)
         self.layers: list[Module] = []
+        self._kept = _Kept()
         self._shapes: list[Shape] = []  # Of one sample after each layer, once they are built.
         self._arguments = (), {}  # `config` has no use for them, and they may not pickle.
         self._arrange([layers] if isinstance(layers, Module) else list(layers))
@@ -57,6 +65,7 @@ class Network(Module):
             self._shapes = self._built_shapes(layers, keep, input_shape) if input_shape else []
         self.layers, self.input_shape = layers, input_shape
         self._label_layers()
+        self._kept.clear()
 
     def _built_shapes(self, layers: list[Module], keep: int, input_shape: Shape) -> list[Shape]:
         shapes = self._shapes[:keep]
@@ -138,7 +147,7 @@ class Network(Module):
         return out[0] if single else out
 
     def _attributes(self) -> dict[str, Any]:
-        skipped = ("history", "_shapes", "feature_names")  # Long, and never holding a value.
+        skipped = ("history", "theta_path", "_shapes", "feature_names", "_kept", "_epochs_done")
         return {name: x for name, x in super()._attributes().items() if name not in skipped}
 
     def weighted_layers(self) -> list[Module]:

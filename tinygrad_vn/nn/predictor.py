@@ -1,5 +1,6 @@
 """A network that meets data: checking it, predicting from it, and scoring the predictions."""
 
+import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from .. import losses
 from ..checks import number, whole_number
+from ..engine.errors import anywhere
 from ..engine.mode import no_grad
 from ..engine.value import Value
 from .batches import Batches
@@ -16,9 +18,12 @@ from .layers import ACTIVATIONS, Dense
 from .module import training_mode
 from .network import Network
 from .objective import Objective, class_numbers, encode
+from .steps import Steps, is_builtin
 from .training import run_steps
 
 _SCORING_ROWS = 256
+_WORTH_COMPILING = 10**9  # Products of a weight and an input.
+_predicting = threading.Lock()
 
 
 class Predictor(Network):
@@ -34,9 +39,43 @@ class Predictor(Network):
 
     def predict(self, X: Any) -> Array:
         """The outputs, values or probabilities, of shape (m, *output_shape)."""
+        size, one_row = self._kept.get("one row", (-1, None))
+        if type(X) is np.ndarray and X.size == size and X.dtype.kind in "fiu":
+            return one_row(X)  # type: ignore[no-any-return]
         rows, single = self._features(X)
-        outputs = np.concatenate([*self._through(rows, self._on_rows)])
+        if len(rows) == 1 and is_builtin(self):
+            from ..compiler import jit
+
+            one_row = self._kept.setdefault("one row", (rows.size, jit(self._predict_one)))[1]
+            return one_row(rows[0] if single else rows)  # type: ignore[no-any-return]
+        if len(rows) * self.count_params() >= _WORTH_COMPILING and self._suits_a_compiled_loop():
+            outputs = self._predict_many(rows)
+        else:
+            outputs = np.concatenate([*self._through(rows, self._on_rows)])
         return outputs[0] if single else outputs
+
+    def _predict_one(self, x: Any) -> Any:
+        """Compiled, since on one row Python's overhead is ten times the arithmetic."""
+        if anywhere(~(abs(x.astype(np.float64)) <= float(np.finfo(self.dtype).max))):
+            self._features(x)  # It names the bad entry.
+        with no_grad():
+            return self(x, training=False).payload
+
+    def _suits_a_compiled_loop(self) -> bool:
+        """Such a loop may skip the zeros in the data, which is right only for finite weights."""
+        values = self.named_values().values()
+        return is_builtin(self) and all(np.isfinite(value.payload).all() for value in values)
+
+    def _predict_many(self, rows: Array) -> Array:
+        batches = Batches(len(rows), _SCORING_ROWS)
+        with _predicting:  # The compiled loop and its buffers are the model's, not the thread's.
+            loop, cuts = Steps.of(self, None, jit=True).loop, batches.between(0, batches.per_epoch)
+            parts = [loop.run(self._predict_step, [rows], cut)[0] for cut in cuts]
+        return np.concatenate([part.reshape(-1, *self.output_shape) for part in parts])
+
+    def _predict_step(self, x: Any) -> list[Any]:
+        with no_grad(), training_mode(False):
+            return [self._on_rows(x).payload]
 
     def classify(self, X: Any, threshold: float = 0.5) -> Array:
         """The label of each sample, of shape (m,).

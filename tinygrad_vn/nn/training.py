@@ -3,21 +3,18 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..engine.mode import recording
 from ..optim import Optimizer
 from .batches import Batches
 from .callbacks import Callback
 from .data import Array, Data
 from .divergence import DivergenceError, ended_badly, first_bad_step
-from .eager import EagerLoop
-from .module import Module, training_mode
 from .objective import Objective
 from .progress import Progress
+from .steps import Steps
 
 if TYPE_CHECKING:
     from .model import Sequential
@@ -46,41 +43,14 @@ class Training:
     ) -> None:
         self.model, self.objective, self.optimizer = model, objective, optimizer
         self.data, self.batches, self.validation = data, batches, validation
-        self.jit = jit
-        self._make_loop()
+        self._take(Steps.of(model, optimizer, jit))
         self.good = self.older = _Checkpoint(0, self.values.read())
         self.unfinished = np.empty((0, len(objective.names)))  # The current epoch's figures.
         self.first_loss = self.reference = math.nan
         self.watched: list[list[Array]] = []
 
-    def _make_loop(self) -> None:
-        named = self.model.named_values()
-        names = {value: name for name, value in named.items()}
-        self.values = EagerLoop([*named.values(), *self.optimizer.state(names).values()])
-        self.settings = self._settings()
-        self.loop: Any = self.values
-        if self.jit and find_spec("llvmlite"):
-            from ..compiler import Loop
-
-            self.loop = Loop(self.values.state, self.values)
-
-    def _settings(self) -> list[Any]:
-        """What compiled code takes as fixed, such as a dropout rate or which weights are frozen."""
-        parts = list(self.model.parts().values())
-        owners = [self.optimizer, *(part for part in parts if isinstance(part, Module))]
-        plain = [x for o in owners for x in vars(o).values() if isinstance(x, int | float | str)]
-        flags = [(id(part), getattr(part, "requires_grad", None)) for part in parts]
-        return [self.optimizer.schedule, *plain, *flags]
-
-    def train_step(self, x: Any, y: Any, weights: Any = None) -> list[Any]:
-        """One step of gradient descent. Gives the figures and watched values from before it."""
-        watched = [value.detach().payload for value in self.model._watched()]
-        self.optimizer.zero_grad()
-        with training_mode(True), recording(True):
-            loss, figures = self.objective.measure(self.model._on_rows(x), y, weights)
-        loss.backward()
-        self.optimizer.step()
-        return [*figures, *watched]
+    def _take(self, steps: Steps) -> None:
+        self.steps, self.values, self.loop = steps, steps.values, steps.loop
 
     def run(self, epochs: int, callbacks: Sequence[Callback], verbose: bool) -> None:
         """Train. However this ends, the model is left with the state of a good step."""
@@ -121,9 +91,9 @@ class Training:
         self.values.write(self.good.state)
         self._count_epochs()
         answers = [hook(self.model, *args) for hook in hooks]
-        if self._settings() != self.settings:
+        if not self.steps.are_current():
             self.optimizer.attach(self.model.parameters())
-            self._make_loop()
+            self._take(Steps.of(self.model, self.optimizer, self.steps.jit))
         self.good = self.older = _Checkpoint(self.good.steps_done, self.values.read())
         self.loop.write(self.good.state)
         return answers
@@ -133,7 +103,7 @@ class Training:
         self.model._epochs_done = self.batches.first_epoch + len(self.model.history["loss"])
 
     def _steps(self, start: int, stop: int) -> list[Array]:
-        return run_steps(self.loop, self.train_step, self.data, self.batches, start, stop)
+        return run_steps(self.loop, self.steps.train, self.data, self.batches, start, stop)
 
     def _train_chunk(self, start: int, stop: int, chunk: int) -> int:
         """Take these steps, check and record them, and say how many to take next time."""
