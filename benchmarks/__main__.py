@@ -5,14 +5,15 @@ import os
 import subprocess
 import sys
 
-from . import eager, training
+from . import compiled, eager, features, training
 from .timing import HEADER
 
 GROUPS = {
     group.__name__: group
     for group in (
         *(training.lesson, training.process, training.tiny, training.others, training.large),
-        *(training.predict, eager.scalars, eager.tensors, eager.transforms),
+        *(training.predict, compiled.jit, eager.scalars, eager.tensors, eager.transforms),
+        *(features.startup, features.scaling),
     )
 }
 

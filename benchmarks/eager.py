@@ -2,6 +2,7 @@
 
 import gc
 import random
+import timeit
 import tracemalloc
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -39,7 +40,7 @@ def _scalar_network(value: Any) -> Callable[[], object]:
     return forward_and_backward
 
 
-def _peak_bytes(call: Callable[[], object]) -> int:
+def peak_bytes(call: Callable[[], object]) -> int:
     gc.collect()
     tracemalloc.start()
     call()
@@ -53,10 +54,24 @@ def scalars(seed: int) -> Iterator[Result]:
     from micrograd.engine import Value
 
     contenders = {OURS: _scalar_network(tg.Value), "micrograd": _scalar_network(Value)}
-    result = race("eager scalars, 2-16-16-1 on 100 samples", 10, contenders, rounds=9)
-    ours, theirs = map(_peak_bytes, contenders.values())
+    # Five in a row, as in training: a graph with cycles is paid for only when it is collected.
+    loops: Contenders = {
+        name: partial(timeit.timeit, f, gc.enable, number=5) for name, f in contenders.items()
+    }
+    result = race("eager scalars, 2-16-16-1 on 100 samples", 10, loops, units=5)
+    ours, theirs = map(peak_bytes, contenders.values())
     result.note = f"{ours / 1e6:.1f} MB against {theirs / 1e6:.1f} MB"
     yield result
+
+
+def _bare_step(weights: Any, x: Any, y: Any, no_grad: Any) -> None:
+    """The same code for both libraries, on bare tensors."""
+    w1, b1, w2, b2 = weights
+    (((((x @ w1 + b1).tanh() @ w2 + b2) - y) ** 2).mean()).backward()
+    with no_grad():
+        for p in weights:
+            p -= 0.01 * p.grad
+            p.grad = None
 
 
 def tensors(seed: int) -> Iterator[Result]:
@@ -64,6 +79,14 @@ def tensors(seed: int) -> Iterator[Result]:
     import torch
 
     rng = np.random.default_rng(seed)
+    shapes = [(2, 16), (16,), (16, 1), (1,), (32, 2), (32, 1)]
+    *start, x, y = (rng.random(shape, np.float32) for shape in shapes)
+    theirs = [torch.tensor(array, requires_grad=True) for array in start]
+    bare: Contenders = {
+        OURS: partial(_bare_step, [tg.Value(array) for array in start], x, y, tg.no_grad),
+        "PyTorch": partial(_bare_step, theirs, torch.tensor(x), torch.tensor(y), torch.no_grad),
+    }
+    yield race("eager step, 2-16-1 on bare tensors, batch 32", 2, bare)
     for sizes, rows, target in (([2, 16, 16, 2], 32, 2), ([784, 120, 120, 84, 10], 64, 1.2)):
         x, y = rng.random((rows, sizes[0]), np.float32), rng.integers(sizes[-1], size=rows)
         layers = [tg.nn.Dense(n, "sigmoid") for n in sizes[1:-1]] + [

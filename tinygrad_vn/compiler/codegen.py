@@ -118,7 +118,9 @@ class Module:
         return code.load(found, INDEX)
 
     def _add_share(self) -> None:
-        code, memory = self._function("internal void @share(ptr %table, i64 %kernel, i64 %blocks, i1 %alone)")
+        code, memory = self._function(
+            "internal void @share(ptr %table, i64 %kernel, i64 %blocks, i1 %alone)"
+        )
         kernel, blocks = (Reg(code, name, INDEX) for name in ("%kernel", "%blocks"))
         with code.when(Reg(code, "%alone", BOOL), then="end"), code.loop(0, blocks) as block:
             _run_block(code, kernel, block)

@@ -242,7 +242,9 @@ class Function:
 
     def prefetch(self, pointer: str) -> None:
         """Start to fetch this memory into the cache. A wrong address does no harm."""
-        self.emit(self.call("llvm.prefetch.p0", "void", [f"ptr {pointer}", "i32 0", "i32 3", "i32 1"]))
+        self.emit(
+            self.call("llvm.prefetch.p0", "void", [f"ptr {pointer}", "i32 0", "i32 3", "i32 1"])
+        )
 
     def shared(self) -> str:
         """Declare this finished function, whose name is `@NAME`, under a name made of its text."""

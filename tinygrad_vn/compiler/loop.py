@@ -50,7 +50,9 @@ class Loop:
                 raise IndexError("a batch names a row that the data does not have")
             steps, first = len(batches), batches[0]
             inputs.append(np.concatenate([batches.ravel(), _SPARE_ROWS], dtype=np.int64))
-        layouts = [(x.shape[first is not None :], x.strides, x.dtype, self._filled(x)) for x in arrays]
+        layouts = [
+            (x.shape[first is not None :], x.strides, x.dtype, self._filled(x)) for x in arrays
+        ]
         key = step, first is None or len(first), *layouts
         if key not in self._plans:
             if len(self._plans) >= _MOST_PLANS:

@@ -12,6 +12,8 @@ from .ir import INDEX, Function, Index, Reg, Variable, linear
 from .target import ceil_div
 
 _WORD = np.dtype(np.uint64)
+_FAR = 2**19  # Bytes. A larger operand is not in the near caches, so it is fetched ahead of use,
+_AHEAD = 24  # by this many steps.
 
 
 class Product(Tiled):
@@ -41,7 +43,7 @@ class Product(Tiled):
         tiles = ceil_div(self.rows, rows) * ceil_div(self.vectors, vectors)
         if self.node.detail:  # The share of entries that are not zero.
             return tiles * (busiest + 3) * min(1, self.node.detail * rows**0.4)
-        return tiles * (busiest + CR * rows + CV * vectors)
+        return tiles * (busiest + 0.1 * rows + 0.15 * vectors)
 
     def cost(self) -> float:
         steps = self.node.inputs[0].shape[1]
@@ -64,7 +66,10 @@ class Product(Tiled):
         # In a function of its own, the sums need not share registers with the constants of the
         # nodes that follow. Products of one shape also share that function.
         names = ["%tile", "%left", "%right", "%bits"][: len(pointers)]
-        inner = Function(f"internal void @NAME({', '.join(f'ptr {x}' for x in names)}) noinline", code.declarations)
+        inner = Function(
+            f"internal void @NAME({', '.join(f'ptr {x}' for x in names)}) noinline",
+            code.declarations,
+        )
         self._multiply(inner, *names)
         code.emit(f"call void @{inner.shared()}({', '.join(f'ptr {x}' for x in pointers)})")
 
@@ -79,18 +84,25 @@ class Product(Tiled):
         sums = [[Variable(zero) for _ in range(self.tile_vectors)] for _ in range(self.tile_rows)]
 
         def add_products(k: Index) -> None:
-            a, b = (code.offset(p, dtype, linear(0, [k], [n])) for p, n in ((left, along), (right, step)))
-            vector: Callable[[int], Reg] = functools.cache(lambda j: code.load(code.offset(b, dtype, j * width), dtype, width))
-            number: Callable[[int], Reg] = functools.cache(lambda i: code.load(code.offset(a, dtype, i * down), dtype).spread(width))
+            a, b = (
+                code.offset(p, dtype, linear(0, [k], [n]))
+                for p, n in ((left, along), (right, step))
+            )
+            vector: Callable[[int], Reg] = functools.cache(
+                lambda j: code.load(code.offset(b, dtype, j * width), dtype, width)
+            )
+            number: Callable[[int], Reg] = functools.cache(
+                lambda i: code.load(code.offset(a, dtype, i * down), dtype).spread(width)
+            )
             # The shorter side of the tile stays in registers while the longer one streams past.
             pairs = [(i, j) for i in range(self.tile_rows) for j in range(self.tile_vectors)]
             for i, j in sorted(pairs, key=lambda pair: pair[self.tile_rows < self.tile_vectors]):
                 sums[i][j].set(number(i).fma(vector(j), sums[i][j].get()))
-            if self.node.inputs[1].size * dtype.itemsize > PF and not bits:
+            if self.node.inputs[1].size * dtype.itemsize > _FAR and not bits:
                 for j in range(0, self.tile_vectors * width, 64 // dtype.itemsize):
-                    code.prefetch(code.offset(b, dtype, AH * step + j))
+                    code.prefetch(code.offset(b, dtype, _AHEAD * step + j))
                 if abs(along) > 16:
-                    code.prefetch(code.offset(a, dtype, AH * along + self.tile_rows * down - 1))
+                    code.prefetch(code.offset(a, dtype, _AHEAD * along + self.tile_rows * down - 1))
 
         if self._is_tiny:
             for k in range(steps):
@@ -145,7 +157,3 @@ class NonZeros(Head):
             here = code.vector(range(width)).equals(lane)
             words.set(here.choose(word.spread(width), words.get()))
         return words.get()
-import os
-
-PF=int(os.environ.get("PF",2**19)); AH=int(os.environ.get("AH",16))
-CR=float(os.environ.get("CR",.1)); CV=float(os.environ.get("CV",.15))

@@ -9,7 +9,9 @@ import numpy as np
 from ..engine.ops import Shape
 from .target import dense_strides
 
-Kind = Literal["input", "constant", "map", "matmul", "nonzeros", "reduce", "transpose", "rows", "call"]
+Kind = Literal[
+    "input", "constant", "map", "matmul", "nonzeros", "reduce", "transpose", "rows", "call"
+]
 
 
 @dataclass(eq=False, repr=False)

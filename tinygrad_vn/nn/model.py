@@ -265,4 +265,3 @@ class Sequential(Predictor):
         for layer in self.layers:
             if isinstance(layer, Standardize) and not layer.rows.data:
                 layer.adapt_to_batches(self._input_of(layer, X))
-

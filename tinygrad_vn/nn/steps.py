@@ -36,7 +36,9 @@ class Steps:
         self.optimizer, self.jit = optimizer, jit
         named = model.named_values()
         names = {value: name for name, value in named.items()}
-        self.values = EagerLoop([*named.values(), *(optimizer.state(names).values() if optimizer else ())])
+        self.values = EagerLoop(
+            [*named.values(), *(optimizer.state(names).values() if optimizer else ())]
+        )
         self._made_for = self._settings()
         self.loop: Any = self.values
         if jit and find_spec("llvmlite"):
@@ -47,7 +49,11 @@ class Steps:
     @classmethod
     def of(cls, model: Any, optimizer: Optimizer | None, jit: bool) -> "Steps":
         """Those of the model's last call if they still fit, which saves tracing them again."""
-        if not jit or not is_builtin(model, optimizer) or (optimizer and not model.objective.is_builtin):
+        if (
+            not jit
+            or not is_builtin(model, optimizer)
+            or (optimizer and not model.objective.is_builtin)
+        ):
             return cls(model, optimizer, jit)
         purpose = "fit" if optimizer else "predict"
         kept: Steps | None = model._kept.get(purpose)
@@ -64,9 +70,16 @@ class Steps:
     def _settings(self) -> list[Any]:
         parts = list(self.model.parts().values())
         owners = [part for part in (self.optimizer, *parts) if isinstance(part, Module | Optimizer)]
-        plain = [x for o in owners for x in vars(o).values() if isinstance(x, int | float | str) or callable(x)]
+        plain = [
+            x
+            for o in owners
+            for x in vars(o).values()
+            if isinstance(x, int | float | str) or callable(x)
+        ]
         # A set compares its items by identity first, where `==` on values would compare entries.
-        values = [({x}, getattr(x, "requires_grad", None), getattr(x, "dtype", None)) for x in parts]
+        values = [
+            ({x}, getattr(x, "requires_grad", None), getattr(x, "dtype", None)) for x in parts
+        ]
         moments = self.optimizer and set(self.optimizer.state(dict.fromkeys(parts, "")).values())  # type: ignore[arg-type]
         return [self.model.objective, get_num_threads(), moments, *plain, *values]
 
