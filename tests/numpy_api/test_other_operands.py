@@ -1,5 +1,7 @@
 """The same functions serve the compiler's tracers and the explainer."""
 
+import importlib
+
 import numpy as np
 import pytest
 from op_table import CASES, NAMES, sample
@@ -58,6 +60,11 @@ def test_pixels_give_the_same_compiled_or_not(row, shapes):
     found = np.asarray(tg.jit(row.function)(*xs))
     tolerance = 4 * np.finfo(expected.dtype).resolution if expected.dtype.kind == "f" else 0
     np.testing.assert_allclose(found, expected, tolerance + 1e-12, tolerance, strict=True)
+
+
+def test_numpys_own_function_compiles_while_masked_arrays_are_loaded():
+    importlib.import_module("numpy.ma")  # As Matplotlib and pandas do.
+    assert_compiles(np.sum, [np.ones(3)], [np.arange(3.0)])
 
 
 def test_a_keyword_with_no_derivative_still_compiles_on_plain_arrays():

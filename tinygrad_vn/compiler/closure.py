@@ -98,7 +98,7 @@ class Closure:
     def _is_users(self, module_name: str | None) -> bool:
         """Installed packages are not searched, except the one that the function is from."""
         top = (module_name or "").split(".")[0]
-        if top == _PACKAGE or top in sys.stdlib_module_names:
+        if top in (_PACKAGE, "numpy") or top in sys.stdlib_module_names:
             return False
         file = getattr(sys.modules.get(top), "__file__", None) or ""
         return top == self._home or not file.startswith(_INSTALLED)
