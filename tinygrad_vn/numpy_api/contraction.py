@@ -1,7 +1,6 @@
 """`np.einsum`, as one matrix product for each pair of operands."""
 
 import math
-import string
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -10,7 +9,7 @@ import numpy as np
 from .helpers import array, blank
 from .registry import implements
 
-_LETTERS = string.ascii_uppercase + string.ascii_lowercase  # In NumPy's order.
+_LETTERS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"  # In NumPy's order.
 
 
 class _Term(NamedTuple):
