@@ -8,7 +8,7 @@ from .recipe import Recipe, final_run
 from .script import options
 
 # The best on validation rows among the candidates in examples/parallel_search.py.
-RECIPE = Recipe()
+RECIPE = Recipe(input_dropout=0.15, dropout=0.1, epochs=30)
 
 
 def main(argv: Sequence[str] | None = None) -> None:

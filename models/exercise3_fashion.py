@@ -8,7 +8,7 @@ from .recipe import Recipe, final_run
 from .script import options
 
 # The best on validation rows among the candidates in examples/parallel_search.py.
-RECIPE = Recipe()
+RECIPE = Recipe(activation="gelu", input_dropout=0.05, dropout=0.15, lr=0.001, epochs=35)
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from model_state import blobs
@@ -85,6 +87,13 @@ def test_a_weight_of_two_counts_as_two_rows():
     model = tg.LinearRegression(seed=0).fit(X, y, sample_weight=counts)
     expected = least_squares(X.repeat(counts, axis=0), y.repeat(counts))
     np.testing.assert_allclose(model.theta, expected, rtol=1e-8)
+
+
+def test_the_summed_loss_and_more_metrics_keep_the_default_descent():
+    summed = partial(tg.losses.mse, reduction="sum")
+    model = tg.LinearRegression(seed=0).compile(loss=summed, metrics=["mae"]).fit(*ADVERTISING)
+    np.testing.assert_allclose(model.theta, least_squares(*ADVERTISING), rtol=1e-8)
+    assert list(model.history) == ["loss", "mae"]
 
 
 def test_float32_gets_as_near_as_it_can():

@@ -31,11 +31,26 @@ def test_regression_predicts_in_the_targets_units(activation):
     assert tg.metrics.r2(y, model.predict(X)) > 0.99
 
 
-def test_rare_pixels_do_not_bring_a_scaling_layer():
+@pytest.mark.parametrize("scales", [[1e-9], [1e5, 1e-3]])
+def test_regression_learns_every_target_whatever_its_scale(scales):
+    X = np.linspace(-1, 1, 64)
+    y = np.outer(X**2, scales)
+    model = tg.MLP([1, 16, len(scales)], "tanh", output="linear", seed=0).fit(X, y, verbose=False)
+    for actual, predicted in zip(y.T, model.predict(X).reshape(64, -1).T, strict=True):
+        assert tg.metrics.r2(actual, predicted) > 0.99
+
+
+def test_raw_pixels_train_as_pixels_divided_by_255_do(tmp_path):
     (images, labels), _ = tg.datasets.mnist_sample()
-    model = tg.MLP([784, 10], seed=0)
-    model.fit(images.reshape(-1, 784) / 255, labels, epochs=1, verbose=False)
-    assert len(model.layers) == 1
+    X = images.reshape(-1, 784)
+    raw, divided = (
+        tg.MLP([784, 10], seed=0).fit(pixels, labels, epochs=1, verbose=False)
+        for pixels in (X, X / 255)
+    )
+    assert len(divided.layers) == 1
+    raw.save_weights(tmp_path / "raw")
+    reloaded = tg.MLP([784, 10]).load_weights(tmp_path / "raw")
+    np.testing.assert_allclose(reloaded.predict(X), divided.predict(X / 255), atol=1e-9)
 
 
 def test_chosen_weights_or_a_chosen_rate_keep_the_raw_features():

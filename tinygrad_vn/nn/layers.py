@@ -134,15 +134,24 @@ class Flatten(Module):
 
 
 class Rescale(Module):
-    """x · scale + offset, in the shape of x. `Rescale(1 / 255)` suits pixels."""
+    """x · scale + offset, in the shape of x. `Rescale(1 / 255)` suits pixels.
 
-    def __init__(self, scale: float, offset: float = 0.0, *, input_shape: Any = None) -> None:
-        self.scale, self.offset = number("scale", scale), number("offset", offset)
+    Each is one number, or a list with one for each feature.
+    """
+
+    def __init__(self, scale: Any, offset: Any = 0.0, *, input_shape: Any = None) -> None:
+        self.scale, self.offset = _one_or_each("scale", scale), _one_or_each("offset", offset)
         self.input_shape = sample_shape(input_shape)
 
     def forward(self, x: Value) -> Value:
-        scaled = x * self.scale
-        return _like_input(scaled + self.offset if self.offset else scaled, x)
+        scale, offset = (
+            np.array(n, x.dtype) if isinstance(n, list) else n for n in (self.scale, self.offset)
+        )
+        return _like_input(x * scale + offset if self.offset else x * scale, x)
+
+
+def _one_or_each(name: str, given: Any) -> float | list[float]:
+    return [number(name, x) for x in given] if np.ndim(given) == 1 else number(name, given)
 
 
 class Standardize(Module):

@@ -2,7 +2,8 @@
 
 import math
 import warnings
-from typing import Any, ClassVar
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from .data import Array, Data, as_numbers, in_blocks
 from .divergence import likely_cause
 from .layers import Dense
 from .model import Sequential
+from .objective import LOSSES
 from .weights import Entry, Weights
 from .whitening import WhitenedDescent
 
@@ -69,8 +71,22 @@ class _LinearModel(Sequential):
 
     def __init__(self, *, seed: int | None = None, dtype: Any = "float64") -> None:
         super().__init__(seed=seed, dtype=dtype)
-        self.compile(loss=self._loss, metrics=[] if self._loss == "mse" else ["accuracy"])
-        self.optimizer = None
+        self.compile(loss=self._loss)
+
+    def compile(
+        self,
+        *,
+        loss: str | Callable[..., Any],
+        optimizer: str | Optimizer | None = None,
+        metrics: Sequence[str] | None = None,
+    ) -> Self:
+        """As for `Sequential`. With its own loss and no `optimizer`, the model fits as before."""
+        scored = [] if self._loss == "mse" else ["accuracy"]
+        named = [metrics] if isinstance(metrics, str) else metrics or ()
+        super().compile(loss=loss, optimizer=optimizer or "sgd", metrics=[*scored, *named])
+        if optimizer is None and self._objective.loss is LOSSES[self._loss]:
+            self.optimizer = None
+        return self
 
     @property
     def _layer(self) -> Dense:

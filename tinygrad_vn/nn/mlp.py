@@ -12,6 +12,7 @@ from .callbacks import Callback
 from .data import Array, Data
 from .layers import Dense, Rescale, Standardize, mean_and_std
 from .model import Sequential
+from .module import Module
 from .network import Network
 
 _LOSSES = {"sigmoid": "binary_crossentropy", "softmax": "categorical_crossentropy", "linear": "mse"}
@@ -82,23 +83,34 @@ class MLP(Sequential):
         return super()._plan(data, epochs, size, lr, hooks)
 
     def _add_scaling(self, data: Data) -> None:
-        before, after = [Standardize()] if _far_from_unit_scale(data.X) else [], []
-        if self._last_activation == "linear" and _far_from_unit_scale(y := data.y.reshape(-1, 1)):
+        after, y = [], data.y.reshape(len(data.y), -1)
+        if self._last_activation == "linear" and _scaling_for(y):
             _, mean, std = mean_and_std([y])
-            after = [Rescale(float(std[0]) or 1.0, float(mean[0]))]
-        self._arrange([*before, *self.layers, *after])
+            scale = np.where(std > 0, std, 1)
+            after = [Rescale(scale.tolist(), mean.tolist())]
+            if isinstance(self.optimizer, Adam):  # Tiny targets give gradients far below its eps.
+                self.optimizer.eps *= min(1.0, float(scale.min())) ** 2
+        self._arrange([*_scaling_for(data.X), *self.layers, *after])
 
     def _meet_file(self, record: dict[str, Any], arrays: dict[str, Array]) -> None:
-        before = [Standardize()] if "layers.0.std" in arrays else []
-        after = [Rescale(*settings) for settings in record["rescale"].values()]
-        own = [layer for layer in self.layers if not isinstance(layer, Standardize | Rescale)]
-        self._arrange([*before, *own, *after])
+        layers = [layer for layer in self.layers if not isinstance(layer, Standardize | Rescale)]
+        if "layers.0.std" in arrays:
+            layers.insert(0, Standardize())
+        for name, settings in record["rescale"].items():
+            layers.insert(0 if name == "layers.0" else len(layers), Rescale(*settings))
+        self._arrange(layers)
 
 
-def _far_from_unit_scale(X: Array) -> bool:
-    """Whether a column of `X` (m, n) is large, or varies only a little."""
+def _scaling_for(X: Array) -> list[Module]:
+    """The layer that brings the columns of `X` (m, n) to a scale of about 1, if they need one."""
     _, mean, std = mean_and_std([X])
-    # A pixel that is nearly always dark has a small spread too, but a far larger range.
-    span = X.max(axis=0).astype(np.float64) - X.min(axis=0)
-    small = (span > 0) & (span < np.minimum(0.3, 10 * std))
-    return bool(np.hypot(mean, std).max() > 3 or small.any() or 0 < std.max() < 0.1)
+    low, high = X.min(axis=0).astype(np.float64), X.max(axis=0).astype(np.float64)
+    span, whole = high - low, high.max() - low.min()
+    rare = span > 10 * std  # Like a pixel that is nearly always dark.
+    small = (span > 0) & (span < 0.3) & ~rare
+    if np.hypot(mean, std).max() <= 3 and not small.any() and not 0 < std.max() < 0.1:
+        return []
+    if rare.mean() > 0.1 and np.median(span) > whole / 2:
+        # Pixels share one range, and standardising each would blow the rare ones up.
+        return [Rescale(1 / whole, -low.min() / whole)]
+    return [Standardize()]

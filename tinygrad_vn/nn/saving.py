@@ -42,7 +42,7 @@ def _plain(x: Any, owner: str) -> Any:
     )
 
 
-def _rescaling(model: "Sequential") -> dict[str, list[float]]:
+def _rescaling(model: "Sequential") -> dict[str, list[Any]]:
     parts = model.parts().items()
     return {name: [x.scale, x.offset] for name, x in parts if isinstance(x, Rescale)}
 
