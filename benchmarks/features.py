@@ -105,7 +105,7 @@ def startup(seed: int) -> Iterator[str]:
     yield f"| `import tinygrad_vn`, after NumPy | {duration(extra)} | 30 ms |"
     script = f"from {__name__} import _compile_time; print(_compile_time())"
     compiling = statistics.median(_python(script) for _ in range(5))
-    yield f"| compiling the MNIST lesson's `fit`, with loading LLVM | {duration(compiling)} | 500 ms |"
+    yield f"| compiling the MNIST lesson's `fit` | {duration(compiling)} | 500 ms |"
 
     task, times = mnist_lesson(), {}
     with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
@@ -120,11 +120,12 @@ def startup(seed: int) -> Iterator[str]:
             busy.kill()
     for count, seconds in times.items():
         limit = duration(1.5 * times[1]) if count > 1 else ""
-        yield f"| a step of the lesson beside a busy process, {count} thread(s) | {duration(seconds)} | {limit} |"
+        work = f"a step of the lesson beside a busy process, {count} thread(s)"
+        yield f"| {work} | {duration(seconds)} | {limit} |"
 
 
 def _compile_time() -> float:
-    """How much longer the first fit takes than the second."""
+    """How much longer the first fit takes than the second, loading LLVM included."""
     task, seconds = mnist_lesson(), []
     model = model_for(task)
     for _ in range(2):

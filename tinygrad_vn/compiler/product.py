@@ -1,6 +1,7 @@
 """Matrix products: each number on the left is broadcast, and multiplies vectors on the right."""
 
 import functools
+import operator
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -105,8 +106,8 @@ class Product(Tiled):
                     code.prefetch(code.offset(a, dtype, _AHEAD * along + self.tile_rows * down - 1))
 
         if self._is_tiny:
-            for k in range(steps):
-                add_products(k)
+            for known in range(steps):
+                add_products(known)
         else:
             with self._set_bits(code, bits) if bits else code.loop(0, steps) as k:
                 add_products(k)
@@ -119,7 +120,7 @@ class Product(Tiled):
         with code.loop(0, view.shape[1]) as word:
             places = (linear(0, [i, word], view.strides) for i in range(self.tile_rows))
             words = [code.load(code.offset(bits, _WORD, place), _WORD) for place in places]
-            rest = Variable(functools.reduce(Reg.__or__, words))
+            rest = Variable(functools.reduce(operator.or_, words))
             code.label(top := code.fresh())
             with code.when((now := rest.get()).differs(0), then=top):
                 rest.set(now & (now - 1))

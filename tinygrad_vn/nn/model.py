@@ -13,10 +13,10 @@ from .callbacks import Callback, as_callback
 from .data import Array, Data, hold_out
 from .divergence import DivergenceError, likely_cause
 from .layers import Standardize
-from .module import Module, is_builtin
+from .module import Module
 from .objective import Objective, class_numbers
 from .predictor import Predictor, column_names
-from .steps import is_builtin
+from .steps import is_all_builtin
 from .training import Training
 from .undo import undone_on_error
 
@@ -135,7 +135,7 @@ class Sequential(Predictor):
                 len(data.X), batch_size, self.seed if shuffle else None, self._epochs_done
             )
             if jit is None:
-                jit = self._objective.is_builtin and is_builtin(self, optimizer)
+                jit = self._objective.is_builtin and is_all_builtin(self, optimizer)
             training = Training(self, self._objective, optimizer, data, batches, validation, jit)
             training.run(epochs, hooks, self._verbose if verbose is None else bool(verbose))
         return self

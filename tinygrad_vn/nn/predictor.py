@@ -18,7 +18,7 @@ from .layers import ACTIVATIONS, Dense
 from .module import training_mode
 from .network import Network
 from .objective import Objective, class_numbers, encode
-from .steps import Steps, is_builtin
+from .steps import Steps, is_all_builtin
 from .training import run_steps
 
 _SCORING_ROWS = 256
@@ -43,7 +43,7 @@ class Predictor(Network):
         if type(X) is np.ndarray and X.size == size and X.dtype.kind in "fiu":
             return one_row(X)  # type: ignore[no-any-return]
         rows, single = self._features(X)
-        if len(rows) == 1 and is_builtin(self):
+        if len(rows) == 1 and is_all_builtin(self):
             from ..compiler import jit
 
             one_row = self._kept.setdefault("one row", (rows.size, jit(self._predict_one)))[1]
@@ -64,7 +64,7 @@ class Predictor(Network):
     def _suits_a_compiled_loop(self) -> bool:
         """Such a loop may skip the zeros in the data, which is right only for finite weights."""
         values = self.named_values().values()
-        return is_builtin(self) and all(np.isfinite(value.payload).all() for value in values)
+        return is_all_builtin(self) and all(np.isfinite(value.payload).all() for value in values)
 
     def _predict_many(self, rows: Array) -> Array:
         batches = Batches(len(rows), _SCORING_ROWS)

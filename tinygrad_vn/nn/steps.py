@@ -8,18 +8,18 @@ from ..optim import Optimizer
 from ..threads import get_num_threads
 from .eager import EagerLoop
 from .layers import ACTIVATIONS, Dense
-from .module import Module, training_mode
+from .module import Module, is_builtin, training_mode
 from .network import Network
 
 if TYPE_CHECKING:
     from .model import Sequential
 
 
-def is_builtin(model: Network, optimizer: Optimizer | None = None) -> bool:
+def is_all_builtin(model: Network, optimizer: Optimizer | None = None) -> bool:
     """Whether these hold no code of the user's, which might not expect to be traced."""
     modules = [model, *(x for x in model.parts().values() if isinstance(x, Module))]
     parts = [*modules, *filter(None, [optimizer, optimizer and optimizer.schedule])]
-    ours = all(type(part).__module__.startswith("tinygrad_vn.") for part in parts)
+    ours = all(map(is_builtin, parts))
     return ours and all(x.activation in ACTIVATIONS for x in modules if isinstance(x, Dense))
 
 
@@ -51,7 +51,7 @@ class Steps:
         """Those of the model's last call if they still fit, which saves tracing them again."""
         if (
             not jit
-            or not is_builtin(model, optimizer)
+            or not is_all_builtin(model, optimizer)
             or (optimizer and not model.objective.is_builtin)
         ):
             return cls(model, optimizer, jit)
