@@ -2,6 +2,7 @@ import csv
 import io
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ from model_state import blobs
 
 import tinygrad_vn as tg
 from tinygrad_vn.cli import main
+from tinygrad_vn.datasets.images import SAMPLE_FOLDER
 from tinygrad_vn.datasets.lesson_tables import FOLDER
 
 ADS, HOUSES = FOLDER / "advertising.csv", FOLDER / "house_prices.csv"
@@ -136,6 +138,15 @@ def test_explain_is_the_models_own_on_that_row_and_that_target(run):
     assert Path("why.tex").read_text(encoding="utf-8") == why.latex()
 
 
+def test_fashion_images_keep_the_names_of_their_class_numbers(run):
+    shutil.copytree(SAMPLE_FOLDER, "my-fashion")
+    run("train", "my-fashion", "--hidden", 32, "--epochs", 5)
+    rows = parsed(run("predict", "my-fashion.safetensors", "my-fashion"))
+    _, (_, labels) = tg.datasets.mnist_sample()
+    assert [row["label"] for row in rows] == [tg.datasets.FASHION_CLASSES[k] for k in labels]
+    assert sum(row["prediction"] == row["label"] for row in rows) > 850
+
+
 def test_the_three_commands_on_images(run):
     assert score(run("train", "mnist-sample", "--hidden", 32, "--epochs", 5, "--out", "m")) > 0.85
     rows = parsed(run("predict", "m", "mnist-sample"))
@@ -209,6 +220,16 @@ def test_output_under_a_windows_code_page_is_readable_and_predictions_lose_nothi
     assert "'Cân nang'" in command("train", "pets.csv", PYTHONIOENCODING="cp1252").decode("cp1252")
     output = command("predict", "pets.safetensors", "pets.csv", PYTHONIOENCODING="cp1258")
     assert "Cân nặng" in output.decode("utf-8-sig")
+
+
+def test_with_no_graphviz_the_demo_saves_its_graphs_as_dot(monkeypatch, capsys):
+    def missing(source, format):
+        raise RuntimeError("pictures need Graphviz")
+
+    monkeypatch.setattr("tinygrad_vn.chain_rule.drawing.render", missing)
+    assert main(["demo", "--out", "here"]) == 0
+    assert "need Graphviz" in capsys.readouterr().err
+    assert "digraph" in Path("here/chain_rule.dot").read_text(encoding="utf-8")
 
 
 def test_the_demo_needs_no_display_and_saves_what_it_lists():

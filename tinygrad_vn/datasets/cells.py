@@ -38,7 +38,7 @@ class Number(NamedTuple):
 
 def as_number(cell: str) -> Number | None:
     """The readings of text such as 12, -3.5e2, 1.234,5, 1 200 ₫ or 15%; None for other text."""
-    if _PLAIN.fullmatch(cell):  # Most cells of a large file, in a third of the time.
+    if _PLAIN.fullmatch(cell):  # Most cells of a large file, in a sixth of the time.
         return Number({".": float(cell)})
     if not cell.isascii():
         if any(unicodedata.category(letter) == "No" for letter in cell):
