@@ -1,8 +1,8 @@
 """The derivation in the order that a teacher writes it, as blocks for any format to set."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -27,6 +27,7 @@ from .words import Words
 
 class Heading(NamedTuple):
     text: str
+    topic: str  # "forward", "path", "sum", "update" or "diagnosis".
 
 
 class Note(NamedTuple):
@@ -60,17 +61,25 @@ Block = Heading | Note | Values | Equation | Chain
 
 @dataclass(frozen=True)
 class Derivation:
-    """All that is known about one gradient. The text, the LaTeX and the picture only set it."""
+    """All that is known about one gradient. Each format only sets it."""
 
     weight: Point
     loss: Point
     paths: tuple[Path, ...]
     remainder: float
     path_count: int
-    diagnosis: Diagnosis | None
+    diagnoses: Mapping[str, Diagnosis | None]  # By language.
     lr: float | None
     notation: Notation
     words: Words
+
+    def in_words(self, words: Words) -> "Derivation":
+        """The same derivation in another language."""
+        return replace(self, words=words)
+
+    @property
+    def diagnosis(self) -> Diagnosis | None:
+        return self.diagnoses[self.words.lang]
 
     @property
     def title(self) -> str:
@@ -81,18 +90,18 @@ class Derivation:
         return Partial(self.loss.symbol, self.weight.symbol)
 
     def blocks(self) -> Iterator[Block]:
-        yield Heading(self.words("forward"))
+        yield self._heading("forward")
         yield from self._forward()
         for n, path in enumerate(self.paths, 1):
             if path.factors:
                 yield from self._path(n, path)
         if self.path_count != 1 or not self.paths[0].factors:
-            yield Heading(self.words("sum"))
+            yield self._heading("sum")
             yield from self._sum()
         if update := self.update():
-            yield from (Heading(self.words("update")), update)
+            yield from (self._heading("update"), update)
         if self.diagnosis:
-            yield from (Heading(self.words("diagnosis")), Note(self.diagnosis.text))
+            yield from (self._heading("diagnosis"), Note(self.diagnosis.text))
 
     def route(self, path: Path) -> str:
         """What tells a path from the others: "sample 3", or "via a⁽²⁾₁"."""
@@ -123,7 +132,7 @@ class Derivation:
         weight, gradient = self.weight.symbol, self.weight.gradient
 
         def stepped(start: Expr, *factors: Expr) -> Expr:
-            return _added([start, Apply(ops.NEGATIVE, (multiplied(factors),))])
+            return added([start, Apply(ops.NEGATIVE, (multiplied(factors),))])
 
         # A small step needs more digits, or the weight would seem to stay as it is.
         new = weight.value - self.lr * gradient
@@ -134,6 +143,9 @@ class Derivation:
             Number(new, digits),
         ]
         return Equation(weight, rights, "←")
+
+    def _heading(self, topic: str) -> Heading:
+        return Heading(self.words(topic), topic)
 
     def _forward(self) -> Iterator[Block]:
         ends = {self.weight.id, self.loss.id}
@@ -163,7 +175,7 @@ class Derivation:
     def _path(self, n: int, path: Path) -> Iterator[Block]:
         alone = self.path_count == 1
         name = self.words("only_path" if alone else "path_of", n=n, count=self.path_count)
-        yield Heading(", ".join(filter(None, [name, self.route(path)])))
+        yield Heading(", ".join(filter(None, [name, self.route(path)])), "path")
         columns = [
             ("⋯", self.words("factors", n=f.length), Number(f.value))
             if isinstance(f, Gap)
@@ -183,7 +195,7 @@ class Derivation:
             yield Note(words("remainder", others=words.others(unlisted)))
         r, rest = ([Symbol("r")], [Number(self.remainder)]) if unlisted else ([], [])
         if self.path_count > 1:
-            rights.append(_added([*(_nth("p", n) for n in range(1, len(paths) + 1)), *r]))
+            rights.append(added([*(_nth("p", n) for n in range(1, len(paths) + 1)), *r]))
 
         before, middles, after = _take_out_shared(paths)
         if before or after:
@@ -192,11 +204,11 @@ class Derivation:
             values = [Number(_product_of(middle)) for middle in middles]
             for q, middle, value in zip(qs, middles, values, strict=True):
                 yield Equation(q, [multiplied([*map(_partial, middle)]), value])
-            symbols = [*map(_partial, before), _added(qs), *map(_partial, after)]
-            numbers = [*map(_number, before), _added(values), *map(_number, after)]
-            rights += [_added([multiplied(symbols), *r]), _added([multiplied(numbers), *rest])]
+            symbols = [*map(_partial, before), added(qs), *map(_partial, after)]
+            numbers = [*map(_number, before), added(values), *map(_number, after)]
+            rights += [added([multiplied(symbols), *r]), added([multiplied(numbers), *rest])]
         if self.path_count > 1:
-            rights.append(_added([*(Number(path.value) for path in paths), *rest]))
+            rights.append(added([*(Number(path.value) for path in paths), *rest]))
         yield Equation(self.partial, [*rights, Number(self.weight.gradient)])
 
 
@@ -205,7 +217,7 @@ def multiplied(factors: Sequence[Expr]) -> Expr:
     return factors[0] if len(factors) == 1 else Apply(ops.MULTIPLY, tuple(factors))
 
 
-def _added(terms: Sequence[Expr]) -> Expr:
+def added(terms: Sequence[Expr]) -> Expr:
     return terms[0] if len(terms) == 1 else Apply(ops.ADD, tuple(terms))
 
 

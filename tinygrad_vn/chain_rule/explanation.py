@@ -12,6 +12,7 @@ from ..engine.value import Value
 from .derivation import Derivation
 from .diagnosis import Doctor
 from .drawing import Drawing, Graph
+from .explorer.one_weight import as_page
 from .factor_graph import FactorGraph
 from .latex import as_latex
 from .links import gradients_of
@@ -21,13 +22,13 @@ from .paths import Path, PathMaker
 from .ranking import rank
 from .text import as_text, for_console
 from .typeset import Typesetter
-from .words import Words
+from .words import LANGUAGES, Words
 
 
 class Explanation(Drawing):
     """The gradient of one weight as a sum of paths, each a product of factors.
 
-    Print it, show it in a notebook, or `save` it as .svg, .png, .pdf, .dot, .tex or .txt.
+    Print it, show it in a notebook, or `save` it as .svg, .png, .pdf, .dot, .tex, .txt or .html.
 
     Attributes:
         gradient: The derivative of the loss by the weight, as `backward` gives it.
@@ -35,7 +36,7 @@ class Explanation(Drawing):
         remainder: The sum of all other paths.
         path_count: How many paths there are in all.
         diagnosis: Why the gradient is zero, tiny, huge or NaN; None when it is ordinary.
-        derivation: All of this in the form that the text, the LaTeX and the picture are made from.
+        derivation: All of this in the form that every format is made from.
     """
 
     def __init__(self, derivation: Derivation) -> None:
@@ -59,8 +60,13 @@ class Explanation(Drawing):
         """The derivation as a document for pdflatex, or as just its body."""
         return as_latex(self.derivation, document)
 
+    def html(self) -> str:
+        """The explorer's page for this one weight, as a whole document."""
+        return as_page(self.derivation).html
+
     def _texts(self) -> Mapping[str, Callable[[], str]]:
-        return {**super()._texts(), ".tex": self.latex, ".txt": lambda: self.text() + "\n"}
+        own = {".tex": self.latex, ".txt": lambda: self.text() + "\n", ".html": self.html}
+        return {**super()._texts(), **own}
 
     def __repr__(self) -> str:
         return for_console(self.text)
@@ -98,28 +104,56 @@ def explain(
         notation: What a model knows about its own symbols.
     """
     _check_ends(loss, weight)
-    entry, top = _entry(weight, index), whole_number("top", top)
-    words = Words(lang, whole_number("digits", digits))
-    lr = None if lr is None else number("the learning rate", lr, least=0)
+    entry = _entry(weight, index)
+    explainer = Explainer(loss, notation, top=top, lang=lang, digits=digits, lr=lr, detail=detail)
+    return Explanation(explainer.derive(weight, entry))
 
-    with np.errstate(all="ignore"):
-        graph = FactorGraph(loss, weight, entry, detail)
-        ranking, gradients = rank(graph, top), gradients_of(loss)
-        notation = notation or Notation.guessed(graph.stations)
-        maker = PathMaker(
-            graph, Names(notation, graph.stations, loss), gradients, Typesetter(digits)
+
+class Explainer:
+    """Derives the gradients of one loss, from one backward pass. The options are `explain`'s."""
+
+    def __init__(
+        self,
+        loss: Value,
+        notation: Notation | None,
+        *,
+        top: int,
+        lang: str,
+        digits: int,
+        lr: float | None,
+        detail: bool,
+    ) -> None:
+        if not loss.requires_grad:
+            raise ValueError(
+                "the loss has no graph: it was computed under no_grad, or only from constants and "
+                "detached values"
+            )
+        self.loss, self.notation, self.detail = loss, notation, detail
+        self.top, self.words = whole_number("top", top), Words(lang, whole_number("digits", digits))
+        self.lr = None if lr is None else number("the learning rate", lr, least=0)
+        self.gradients = gradients_of(loss)
+
+    def derive(self, weight: Value, entry: int) -> Derivation:
+        """The derivation for `weight.flat[entry]`."""
+        loss, gradients, digits = self.loss, self.gradients, self.words.digits
+        with np.errstate(all="ignore"):
+            graph = FactorGraph(loss, weight, entry, self.detail)
+            trails, remainder, count = rank(graph, self.top)
+            notation = self.notation or Notation.guessed(graph.stations)
+            names = Names(notation, graph.stations, loss)
+            maker = PathMaker(graph, names, gradients, Typesetter(digits))
+            paths = tuple(map(maker.path, trails))
+            ends = maker.point(weight, entry), maker.point(loss, 0)
+            doctors = {x: Doctor(graph, gradients, *ends, Words(x, digits)) for x in LANGUAGES}
+            diagnoses = {
+                x: doctor.examine(paths, remainder, count) for x, doctor in doctors.items()
+            }
+        derivation = Derivation(
+            *ends, paths, remainder, count, diagnoses, self.lr, notation, self.words
         )
-        paths = tuple(map(maker.path, ranking.paths))
-        ends = maker.point(weight, entry), maker.point(loss, 0)
-        diagnosis = Doctor(graph, gradients, *ends, words).examine(
-            paths, ranking.remainder, ranking.path_count
-        )
-    derivation = Derivation(
-        *ends, paths, ranking.remainder, ranking.path_count, diagnosis, lr, notation, words
-    )
-    # Writing it once now fixes its numbers and names, whatever happens to the values later.
-    list(derivation.blocks())
-    return Explanation(derivation)
+        # Writing it once now fixes its numbers and names, whatever happens to the values later.
+        list(derivation.blocks())
+        return derivation
 
 
 def _check_ends(loss: Value, weight: Value) -> None:
@@ -136,11 +170,6 @@ def _check_ends(loss: Value, weight: Value) -> None:
         )
     if not weight.requires_grad:
         raise ValueError("the weight is a constant. Make it with requires_grad=True.")
-    if not loss.requires_grad:
-        raise ValueError(
-            "the loss has no graph: it was computed under no_grad, or only from constants and "
-            "detached values"
-        )
 
 
 def _entry(weight: Value, index: Any) -> int:

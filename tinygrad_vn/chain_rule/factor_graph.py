@@ -5,6 +5,7 @@ partial derivative of one station's entry by an earlier one's, the other station
 """
 
 from bisect import bisect_right
+from collections.abc import Container
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,7 +45,8 @@ def between(weight: Node, loss: Node) -> list[Node]:
 class FactorGraph:
     """Every factor that the entry `entry` of `weight` reaches.
 
-    Each entry of each station has an id. Ids grow from the weight to the loss.
+    Each entry of each station has an id. Ids grow from the weight to the loss. With `until`, those
+    nodes are the stations, and the graph holds only the factors that start at the weight.
 
     Attributes:
         stations: The first id of each station.
@@ -52,7 +54,14 @@ class FactorGraph:
         links: For each later node, the links from each of its own inputs.
     """
 
-    def __init__(self, loss: Node, weight: Node, entry: int, detail: bool) -> None:
+    def __init__(
+        self,
+        loss: Node,
+        weight: Node,
+        entry: int,
+        detail: bool = False,
+        until: Container[Node] | None = None,
+    ) -> None:
         nodes = between(weight, loss)
         detail = detail or not any(node._label for node in nodes[1:-1])
         self.loss, self.weight, self.start = loss, weight, entry
@@ -68,8 +77,10 @@ class FactorGraph:
                 reached[node] = factors.target[run_starts(factors.target)]
                 held += len(factors.target)
                 require_room(held // 2)  # Finished links need no working copies.
-                if detail or node._label or node is loss:
+                if node is loss or ((detail or node._label) if until is None else node in until):
                     self.stations[node], self.size = self.size, self.size + node.size
+                    if until is not None:
+                        del reached[node]
         self._nodes, self._firsts = list(self.stations), list(self.stations.values())
 
     def _arriving(self, node: Node, reached: dict[Node, Array]) -> list[Links]:
@@ -101,6 +112,11 @@ class FactorGraph:
         node, entry = self.locate(id)
         factors = self.factors[node]
         return factors.take(slice(*factors.target.searchsorted([entry, entry + 1])))
+
+    def out_of(self, id: int) -> dict[Node, Links]:
+        """The factors that start at `id`, by the station at which they end."""
+        later = ((node, self.factors[node]) for node in self._nodes[1:])
+        return {node: links.take(links.source == id) for node, links in later}
 
     def routes(self, of: int, wrt: int) -> list[list[Step]]:
         """The chains of ops that one factor adds up, last op first. Empty if they are too long."""

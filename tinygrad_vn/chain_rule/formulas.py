@@ -7,8 +7,10 @@ import numpy as np
 
 from ..engine import ops
 from ..engine.node import Call, Node
+from ..engine.op import Op
 from ..engine.operand import axes_of
 from ..engine.ops import shape_of
+from ..losses import BINARY, CATEGORICAL
 from .expression import ONE, ZERO, Apply, Expr, Number, Symbol, apply, operations, product, total
 from .factor_graph import Step
 from .links import feeding, kind_of, numbered, rule_of
@@ -17,6 +19,11 @@ from .symbols import NoFormula, Symbolic, product_terms
 
 MAX_OPERATIONS = 12
 _MAX_DEPTH = 6  # How far to look behind a node with no label for labelled ones.
+# These ops compute from the logits, for accuracy. A reader knows them by what the lesson writes.
+_AS_IN_THE_LESSON: dict[Op, Callable[..., Symbolic]] = {
+    BINARY: lambda p, y: -y * ops.LOG(p) - (1 - y) * ops.LOG(1 - p),
+    CATEGORICAL: lambda p, y: -y * ops.LOG(p),
+}
 
 
 class Formulas:
@@ -98,6 +105,8 @@ class Formulas:
                 for i, (tensor, x) in enumerate(zip(inputs, call.inputs, strict=True))
                 if rule_of(call.op, i) is not None or not getattr(x, "_serial", 0)
             ]
+        if call.op in _AS_IN_THE_LESSON:
+            return _AS_IN_THE_LESSON[call.op](*inputs[:2])
         return inputs[0]._apply(call.op, tuple(inputs), call.params)
 
     def _tensor(self, x: Any, payload: Any, depth: int = _MAX_DEPTH - 1) -> Symbolic:

@@ -48,12 +48,12 @@ def draw_network(columns: Sequence[Column], highlight: Highlight | None, words: 
     return Drawing(_Diagram(columns, highlight, words).graph)
 
 
-def _some(count: int, limit: int, wanted: Sequence[int | None]) -> list[int | None]:
+def some(count: int, limit: int, wanted: Sequence[int | None]) -> list[int | None]:
     """Up to about `limit` of the numbers below `count`, with None for each run that is left out."""
     if count <= limit:
         return [*range(count)]
     kept = {0, count - 1, *(i for i in wanted if i is not None and 0 <= i < count)}
-    for extra in (1, count - 2, 2):
+    for extra in (i for n in range(1, limit) for i in (n, count - 1 - n)):
         if len(kept) < limit - 2:
             kept.add(extra)
     places: list[int | None] = [0]
@@ -79,7 +79,7 @@ class _Diagram:
         )
         self.positions: dict[str, str] = {}
         around = [highlight.column - 1, highlight.column] if highlight else []
-        places = _some(len(columns), MAX_COLUMNS, around)
+        places = some(len(columns), MAX_COLUMNS, around)
         self.rows = {c: self._rows(c) for c in places if c is not None}
         self.top = max(map(len, self.rows.values())) / 2 + 0.45
 
@@ -91,7 +91,7 @@ class _Diagram:
         mark = self.highlight
         ends = {mark.column - 1: mark.source, mark.column: mark.target} if mark else {}
         return (
-            _some(self.columns[c].size, MAX_NODES, [ends.get(c)]) if self.columns[c].symbol else []
+            some(self.columns[c].size, MAX_NODES, [ends.get(c)]) if self.columns[c].symbol else []
         )
 
     def _put(self, id: str, text: str, place: float, row: float, **look: str) -> str:

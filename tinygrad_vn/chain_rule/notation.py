@@ -48,9 +48,16 @@ class Notation:
 class Names:
     """Gives each entry one symbol that no other has, whatever the labels are."""
 
-    def __init__(self, notation: Notation, stations: Iterable[Node], loss: Node) -> None:
+    def __init__(
+        self,
+        notation: Notation,
+        stations: Iterable[Node],
+        loss: Node,
+        labels: Mapping[Node, str] | None = None,
+    ) -> None:
+        """`labels` are for stations that have none of their own."""
         self.notation = notation
-        self._loss = loss
+        self._labels = {loss: notation.loss, **(labels or {})}
         self._stems: dict[Node, tuple[str, str]] = {}
         self._uses = Counter[str]()
         self._unnamed = 0
@@ -73,7 +80,7 @@ class Names:
     def _stem(self, node: Node) -> tuple[str, str]:
         """The label, and the mark that tells it from earlier nodes with the same label."""
         if node not in self._stems:
-            label = node._label or (self.notation.loss if node is self._loss else None)
+            label = node._label or self._labels.get(node)
             if not label:
                 self._unnamed += 1
                 label = f"u{subscript([self._unnamed])}"

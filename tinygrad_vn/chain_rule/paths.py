@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,12 +13,13 @@ from ..engine.node import Node
 from .expression import Expr, Partial, Symbol, symbols_in
 from .factor_graph import FactorGraph, Step
 from .formulas import Formulas
-from .links import Array
+from .links import Array, chain
 from .notation import Names
 from .ranking import Trail
 from .typeset import Typesetter
 
 MAX_FACTORS, _ENDS = 12, 4  # A longer path is shown by the factors at its two ends.
+_MAX_TERMS = 4
 
 
 @dataclass(frozen=True)
@@ -28,12 +30,27 @@ class Point:
     symbol: Symbol
     gradient: float
     sample: int | None
+    node: Node = field(repr=False, compare=False)
+    entry: int
     _define: Callable[[], Expr | None] = field(repr=False, compare=False)
+    _follow: Callable[[], "Onward"] = field(repr=False, compare=False)
 
     @cached_property
     def definition(self) -> Expr | None:
         """How the forward pass computed it, if that can be said briefly."""
         return self._define()
+
+    @property
+    def onward(self) -> "Onward":
+        """How the backward pass computed its gradient."""
+        return self._follow()
+
+
+class Onward(NamedTuple):
+    """A gradient as a sum: each factor that leaves the point, times the gradient at its head."""
+
+    factors: list["Factor"]  # Those of the largest terms.
+    rest: float | None  # The sum of the other terms, if there are any.
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -133,17 +150,36 @@ class PathMaker:
         self._factors: dict[tuple[int, int, int | None], Factor] = {}
 
     def point(self, node: Node, entry: int, sample: int | None = None) -> Point:
+        id = self.graph.stations.get(node, -1) + entry
         symbol = self.names.symbol(node, entry, self._as_seen(node), sample)
         gradient = (
             float(np.asarray(self.gradients[node]).flat[entry]) if node in self.gradients else 0.0
         )
         return Point(
-            self.graph.stations.get(node, -1) + entry,
+            id,
             symbol,
             gradient,
             self.names.sample_of(node, entry),
+            node,
+            entry,
             lambda: Formulas(self.names, sample, may_name=False).definition(node, entry),
+            lambda: self._onward(id, self.names.sample_of(node, entry)),
         )
+
+    @np.errstate(all="ignore")
+    def _onward(self, id: int, sample: int | None) -> Onward:
+        terms: list[tuple[float, int, float]] = []
+        for node, links in self.graph.out_of(id).items():
+            shares = chain(np.ravel(self.gradients[node])[links.target], links.slope, links.stops)
+            heads = self.graph.stations[node] + links.target
+            terms += zip(shares.tolist(), heads.tolist(), links.slope.tolist(), strict=True)
+        if len(terms) <= _MAX_TERMS:
+            listed, rest = terms, None
+        else:
+            terms.sort(key=lambda term: -math.inf if math.isnan(term[0]) else -abs(term[0]))
+            listed = [term for term in terms[:2] if term[0]] or terms[:1]
+            rest = sum(share for share, *_ in terms[len(listed) :])
+        return Onward([self._factor(head, id, slope, sample) for _, head, slope in listed], rest)
 
     def _as_seen(self, node: Node) -> object:
         """The payload in the recorded forward pass, which an update since then leaves as it was."""

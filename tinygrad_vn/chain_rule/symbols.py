@@ -13,7 +13,7 @@ from ..engine.op import Op
 from ..engine.operand import Operand
 from ..engine.ops import Shape, shape_of
 from .expression import ZERO, Expr, Number, apply, product, total
-from .links import as_matrices, kind_of, numbered, origins
+from .links import as_matrices, numbered, origins
 
 _MAX_TERMS = 12
 
@@ -56,6 +56,9 @@ class Symbolic(Operand):
             shape = np.broadcast_shapes(*(x.shape for x in tensors))
             return Symbolic(shape, lambda i: apply(op, *(x.spread_at(shape, i) for x in tensors)))
 
+        if op.kind == "contract" and op.forward is np.matmul:
+            return _matrix_product(tensors[0], tensors[1])
+
         blanks = [np.zeros(x.shape) if isinstance(x, Symbolic) else x for x in inputs]
         out = op.forward(*blanks, **params)
         call = Call(op, inputs, (out, *blanks), params)
@@ -69,8 +72,6 @@ class Symbolic(Operand):
                     else Number(float(np.ravel(out)[i]))
                 ),
             )
-        if kind_of(call) == "contract":
-            return _matrix_product(tensors[0], tensors[1], shape_of(out))
         if op is ops.SUM:
             return _sum(tensors[0], params["axis"], shape_of(out))
         if op is ops.MEAN:
@@ -98,7 +99,11 @@ def product_terms(left: Shape, right: Shape, entry: int) -> Iterable[tuple[int, 
     return zip(a[s, row].tolist(), b[s, :, column].tolist(), strict=True)
 
 
-def _matrix_product(a: Symbolic, b: Symbolic, shape: Shape) -> Symbolic:
+def _matrix_product(a: Symbolic, b: Symbolic) -> Symbolic:
+    # With nothing to add up, NumPy gives the product's shape and multiplies nothing.
+    right = (0,) if b.ndim == 1 else (*b.shape[:-2], 0, b.shape[-1])
+    shape = shape_of(np.empty((*a.shape[:-1], 0)) @ np.empty(right))
+
     def at(entry: int) -> Expr:
         pairs = product_terms(a.shape, b.shape, entry)
         return _short_total(product([a.at(i), b.at(j)]) for i, j in pairs)

@@ -65,6 +65,98 @@ PHRASES = {
     "flow_outputs": ("Output", "Đầu ra"),
     "flow_size": ("Size (root mean square)", "Độ lớn (căn trung bình bình phương)"),
     "flow_zero": ("Weight gradient is 0", "Gradient trọng số bằng 0"),
+    # The explorer's page: its controls, then what it says about a model, then the steps.
+    "page_title": ("Backpropagation explorer", "Khám phá lan truyền ngược"),
+    "page_language": ("Language", "Ngôn ngữ"),
+    "page_diagram": ("Diagram", "Sơ đồ"),
+    "page_choose": ("Choose a weight", "Chọn một trọng số"),
+    "page_start": ("Step through", "Xem từng bước"),
+    "page_back": ("Back", "Lùi"),
+    "page_next": ("Next", "Tiếp"),
+    "page_forward": ("Forward", "Lan truyền tiến"),
+    "page_backward": ("Backward", "Lan truyền ngược"),
+    "page_result": ("Result", "Kết quả"),
+    "page_values": ("Under a node: its value", "Dưới mỗi nút: giá trị của nó"),
+    "page_gradients": ("Under a node: its gradient", "Dưới mỗi nút: gradient của nó"),
+    "page_keys": (
+        "Keys: ← → step. On the diagram, ↑ ↓ choose a weight and Esc lets go of it.",
+        "Phím: ← → đi từng bước. Trên sơ đồ, ↑ ↓ chọn trọng số, Esc bỏ chọn.",
+    ),
+    "weight_lines": ("Gradient of a weight:", "Gradient của trọng số:"),
+    "factor_lines": ("Local derivative:", "Đạo hàm cục bộ:"),
+    "invitation": ("Click a weight", "Hãy bấm vào một trọng số"),
+    "how_to": (
+        "Each coloured line is a weight. Click one to see the paths from it to the loss, and the "
+        "chain rule along them. Or step through the two passes, one layer at a time.",
+        "Mỗi đường màu là một trọng số. Bấm vào một đường để xem các đường đi từ nó đến hàm mất "
+        "mát, và quy tắc chuỗi dọc theo chúng. Hoặc xem hai lượt lan truyền, từng lớp một.",
+    ),
+    "by_layer": ("Gradient by layer", "Gradient theo lớp"),
+    "by_layer_scale": (
+        "The root mean square over all weights of a layer, on a logarithmic scale. Bars that "
+        "shrink towards layer 1 show a vanishing gradient.",
+        "Căn trung bình bình phương trên mọi trọng số của lớp, theo thang logarit. Các thanh ngắn "
+        "dần về phía lớp 1 cho thấy tiêu biến gradient.",
+    ),
+    "loss": ("loss", "mất mát"),
+    "more": ("{n} more", "còn {n}"),
+    "weight_count": ("{n} weights", "{n} trọng số"),
+    "sample_count": ("{n} samples", "{n} mẫu"),
+    "selection": (
+        "This page offers {shown} of the {count} weights: in each layer, those of the nodes with "
+        "the largest weight gradients. All numbers are those of the whole model. To add a weight, "
+        "write {call}.",
+        "Trang này có {shown} trong {count} trọng số: ở mỗi lớp là trọng số của các nút có "
+        "gradient trọng số lớn nhất. Mọi con số đều là của toàn bộ mô hình. Để thêm một trọng số, "
+        "hãy viết {call}.",
+    ),
+    "of_a_batch": (
+        "The nodes show sample {n}; write {call} for another. The loss and the gradients of the "
+        "weights are over all {m} samples, and ⟨2⟩ marks a value of sample 2.",
+        "Các nút hiển thị mẫu {n}; viết {call} để xem mẫu khác. Hàm mất mát và gradient của trọng "
+        "số tính trên cả {m} mẫu, và ⟨2⟩ đánh dấu giá trị của mẫu 2.",
+    ),
+    "closed": (
+        "The inside of {names} is not drawn. Its weights are the square buttons, and a path skips "
+        "the nodes that have no label.",
+        "Bên trong {names} không được vẽ. Trọng số của nó là các ô vuông, và đường đi bỏ qua những "
+        "nút không có nhãn.",
+    ),
+    "drawn_paths": (
+        "The diagram draws the {shown} largest of {count} paths.",
+        "Sơ đồ vẽ {shown} đường lớn nhất trong {count} đường.",
+    ),
+    "step_forward": ("Forward pass: {what}", "Lan truyền tiến: {what}"),
+    "step_backward": ("Backward pass: {what}", "Lan truyền ngược: {what}"),
+    "step_weights": ("Backward pass: weights of {what}", "Lan truyền ngược: trọng số của {what}"),
+    "about_start": ("The pass starts from these numbers.", "Ta bắt đầu từ những số này."),
+    "about_forward": (
+        "Each value is computed from values that are already known.",
+        "Mỗi giá trị được tính từ những giá trị đã biết.",
+    ),
+    "about_dense": (
+        "Each node multiplies its inputs by their weights, and adds them up with its bias. Then "
+        "comes the activation function, if there is one.",
+        "Mỗi nút nhân các đầu vào với trọng số của chúng, rồi cộng lại cùng hệ số tự do. Sau đó là "
+        "hàm kích hoạt, nếu có.",
+    ),
+    "about_loss": (
+        "The loss is the one number that training tries to make small.",
+        "Hàm mất mát là con số duy nhất mà việc huấn luyện cố làm cho nhỏ đi.",
+    ),
+    "about_backward": (
+        "Take the gradient of each node that uses this one, multiply it by the local derivative, "
+        "and add up.",
+        "Lấy gradient của từng nút dùng nút này, nhân với đạo hàm cục bộ, rồi cộng lại.",
+    ),
+    "about_weights": (
+        "The gradient of a weight is that of the node that it feeds, times the local derivative.",
+        "Gradient của một trọng số bằng gradient của nút mà nó đi vào, nhân với đạo hàm cục bộ.",
+    ),
+    "about_rest": (
+        "⋯ stands for the smaller terms. The last number of such a sum is their total.",
+        "⋯ thay cho các số hạng nhỏ hơn. Số cuối cùng của một tổng như vậy là tổng của chúng.",
+    ),
     # The diagnosis: what is the matter, then why.
     "unused": (
         "The gradient is 0 because {loss} does not use {weight}: no path leads from one to the "

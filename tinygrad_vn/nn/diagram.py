@@ -31,6 +31,12 @@ def activation_name(layer: Module) -> str:
     return str(getattr(layer.activation, "__name__", layer.activation))
 
 
+def passing_note(layer: Module) -> str:
+    """What is written above a column about a layer with no weights that follows it."""
+    rate = f" {layer.rate:g}" if isinstance(layer, Dropout) else ""
+    return f"→ {type(layer).__name__}{rate}"
+
+
 def _columns(model: "Sequential", words: Words) -> list[Column]:
     def counted(size: int) -> list[str]:
         return [words("nodes", n=size)] if size > 1 else []
@@ -40,8 +46,7 @@ def _columns(model: "Sequential", words: Words) -> list[Column]:
     columns = [Column(captions, size, "x")]
     for layer, shape in zip(model.layers, model._shapes, strict=True):
         if not _weights_of(layer):  # It is named above the column that it acts on.
-            rate = f" {layer.rate:g}" if isinstance(layer, Dropout) else ""
-            captions.append(f"→ {type(layer).__name__}{rate}")
+            captions.append(passing_note(layer))
             continue
         position, size = len(columns), math.prod(shape)
         captions = [words("layer", n=position), activation_name(layer), *counted(size)]

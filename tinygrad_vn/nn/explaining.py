@@ -1,5 +1,6 @@
 """Explaining a model's weight by name. `chain_rule` does the work, and knows nothing of models."""
 
+import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -12,11 +13,12 @@ from ..chain_rule.typeset import subscript, superscript
 from ..engine.mode import recording
 from ..engine.node import Node
 from ..engine.ops import Shape
+from ..engine.value import Value
 from ..optim import SGD
 from .data import Data
 from .layers import LAYERS
-from .linear import LinearRegression
-from .module import training_mode
+from .linear import LinearRegression, _LinearModel
+from .module import Module, training_mode
 from .network import _weights_of
 
 if TYPE_CHECKING:
@@ -31,7 +33,7 @@ def explain(
     data = checked_rows(model, x, y)
     with trial_run(model, training):
         loss = model._objective.loss_of(model._on_rows(data.X), data.y)
-        lr = _plain_rate(model) if lr is None else lr
+        lr = plain_rate(model) if lr is None else lr
         notation = notation_of(model, len(data.X))
         return chain_rule.explain(loss, weight, index, lr=lr, notation=notation, **options)
 
@@ -57,6 +59,30 @@ def trial_run(model: "Sequential", training: bool) -> Iterator[None]:
         for value, before in state.items():  # Such as dropout's count of calls.
             if not np.array_equal(value.payload, before, equal_nan=True):
                 value.data = before
+
+
+class Tap:
+    """Stands in for a layer, and keeps what it gets and gives: None if it was never called."""
+
+    def __init__(self, layer: Module) -> None:
+        self.layer = layer
+        self.input: Value | None = None
+        self.output: Value | None = None
+
+    def __call__(self, x: Value, *args: Any, **options: Any) -> Any:
+        self.input, self.output = x, self.layer(x, *args, **options)
+        return self.output
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.layer, name)
+
+
+def tapped_loss(model: "Sequential", data: Data) -> tuple[Value, list[Tap]]:
+    """The loss on `data`, and what each layer got and gave on the way."""
+    taps: list[Any] = [Tap(layer) for layer in model.layers]
+    tapped = copy.copy(model)
+    tapped.layers = taps
+    return model._objective.loss_of(tapped._on_rows(data.X), data.y), taps
 
 
 def notation_of(model: "Sequential", samples: int) -> Notation:
@@ -86,7 +112,9 @@ def weight_symbols(model: "Sequential") -> dict[Node, Callable[[Shape], str]]:
     return found
 
 
-def _plain_rate(model: "Sequential") -> float | None:
+def plain_rate(model: "Sequential") -> float | None:
     """The rate, if the next step really is w ← w − α ∂L/∂w."""
     optimizer = model.optimizer
+    if optimizer is None and isinstance(model, _LinearModel):
+        return model._plain_lr
     return float(optimizer.rate) if type(optimizer) is SGD and not optimizer.momentum else None

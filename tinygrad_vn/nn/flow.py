@@ -1,6 +1,5 @@
 """How activations and gradients change from layer to layer."""
 
-import copy
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -13,9 +12,8 @@ from ..chain_rule.typeset import number, to_ascii
 from ..chain_rule.words import Words
 from ..engine.value import Value
 from .diagram import activation_name
-from .explaining import checked_rows, trial_run
+from .explaining import checked_rows, tapped_loss, trial_run
 from .layers import Dense
-from .module import Module
 from .network import _weights_of
 
 if TYPE_CHECKING:
@@ -90,29 +88,13 @@ class GradientFlow:
         return for_console(self.text)
 
 
-class _Tap:
-    """Stands in for a layer, and keeps what it gives."""
-
-    def __init__(self, layer: Module) -> None:
-        self._layer, self.output = layer, None
-
-    def __call__(self, *args: Any, **options: Any) -> Any:
-        self.output = self._layer(*args, **options)  # type: ignore[assignment]
-        return self.output
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._layer, name)
-
-
 def gradient_flow(model: "Sequential", x: Any, y: Any, lang: str, training: bool) -> GradientFlow:
     """What `Sequential.gradient_flow` does."""
     words, data = Words(lang), checked_rows(model, x, y)
-    taps: list[Any] = [_Tap(layer) for layer in model.layers]
-    tapped = copy.copy(model)
-    tapped.layers = taps
     rows: list[LayerFlow] = []
     with trial_run(model, training):
-        gradients = gradients_of(model._objective.loss_of(tapped._on_rows(data.X), data.y))
+        loss, taps = tapped_loss(model, data)
+        gradients: dict[Any, Any] = gradients_of(loss)
         for layer, tap in zip(model.layers, taps, strict=True):
             if weights := _weights_of(layer).values():
                 out = np.asarray(np.nan if tap.output is None else tap.output.payload, np.float64)
@@ -123,15 +105,15 @@ def gradient_flow(model: "Sequential", x: Any, y: Any, lang: str, training: bool
                         float(out.mean()),
                         float(out.std()),
                         _flat_share(tap.output) if isinstance(layer, Dense) else None,
-                        _size([gradients.get(tap.output, 0.0)]),
-                        _size([gradients.get(w, np.zeros(w.shape)) for w in weights]),
+                        root_mean_square([gradients.get(tap.output, 0.0)]),
+                        root_mean_square([gradients.get(w, np.zeros(w.shape)) for w in weights]),
                     )
                 )
     return GradientFlow(rows, words)
 
 
-def _size(arrays: Sequence[Any]) -> float:
-    """The root mean square. `hypot` does not square, so a vanishing gradient does not become 0."""
+def root_mean_square(arrays: Sequence[Any]) -> float:
+    """Over all entries. `hypot` does not square, so a vanishing gradient does not become 0."""
     entries = np.concatenate([np.ravel(array) for array in arrays], dtype=np.float64)
     return float(np.hypot.reduce(entries, initial=0) / np.sqrt(entries.size))
 

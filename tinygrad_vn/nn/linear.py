@@ -67,6 +67,7 @@ class _LinearModel(Sequential):
     _loss: ClassVar[str]
     _activation: ClassVar[str] = "linear"
     _plain_epochs = 1000
+    _plain_lr: float | None = None  # That of the latest `fit(lr=…)`, for `explain`'s update line.
     converged: bool | None = None  # None unless the latest `fit` chose its own rate.
 
     def __init__(self, *, seed: int | None = None, dtype: Any = "float64") -> None:
@@ -136,6 +137,7 @@ class _LinearModel(Sequential):
         if self.optimizer is not None:  # The user compiled the model with one.
             return super()._plan(data, epochs or self._plain_epochs, size, lr, hooks)
         if lr is not None:
+            self._plain_lr = lr
             return epochs or self._plain_epochs, size, SGD(lr=lr)
         # A small batch sees only part of the bowl, which can be steeper than the whole.
         caution = 1 if size == rows else min(1, size / (8 * (data.X.shape[1] + 1)))

@@ -21,7 +21,7 @@ from .training import Training
 from .undo import undone_on_error
 
 if TYPE_CHECKING:
-    from ..chain_rule import Drawing, Explanation
+    from ..chain_rule import Drawing, Explanation, Page
     from .flow import GradientFlow
 
 
@@ -167,6 +167,33 @@ class Sequential(Predictor):
         return explain(
             self, x, y, weight, lr, training, top=top, lang=lang, digits=digits, detail=detail
         )
+
+    def explore(
+        self,
+        x: Any,
+        y: Any,
+        *,
+        weights: Iterable[str] = (),
+        sample: int = 1,
+        top: int = 5,
+        lang: str = "en",
+        digits: int = 4,
+        lr: float | None = None,
+        detail: bool = False,
+        training: bool = False,
+    ) -> "Page":
+        """A page on which to click any weight and step through both passes, on a sample or a batch.
+
+        Show it in a notebook, or `.save("page.html")`. The other options are those of `explain`.
+
+        Args:
+            weights: Names that the page must offer, if the model is too large for it to offer all.
+            sample: The row of a batch whose values the nodes show, counted from 1.
+        """
+        from .exploring import explore
+
+        options = {"top": top, "lang": lang, "digits": digits, "detail": detail}
+        return explore(self, x, y, weights, sample, lr, training, **options)
 
     def draw(self, highlight: str | None = None, *, lang: str = "en") -> "Drawing":
         """The network diagram, with the weight named `highlight` and its paths picked out."""

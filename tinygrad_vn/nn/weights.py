@@ -40,6 +40,13 @@ class Weights(Mapping[str, float]):
                     return Entry(value, index)
         raise UnknownWeight(f"there is no weight {name!r}. {self._valid_names()}")
 
+    def name_of(self, stem: str, index: Shape) -> str:
+        """The name of the entry `index` of `tensors[stem]`: the reverse of `find`."""
+        for alias, (value, position) in self._aliases.items():
+            if value is self.tensors[stem] and position == index:
+                return alias
+        return _name(stem, index)
+
     def _valid_names(self) -> str:
         if not self.tensors:
             return "The model has none yet: give it an input_shape, or fit it first."
