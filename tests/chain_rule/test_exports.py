@@ -1,6 +1,7 @@
 import shutil
 import subprocess
 import unicodedata
+from functools import reduce
 from xml.etree import ElementTree
 
 import matplotlib.image
@@ -89,7 +90,7 @@ def test_the_latex_body_has_no_preamble():
     assert "documentclass" not in why.latex(document=False)
 
 
-@pytest.mark.parametrize("suffix", ["svg", "png", "dot", "tex", "txt"])
+@pytest.mark.parametrize("suffix", ["svg", "png", "dot", "tex", "txt", "html"])
 def test_the_same_graph_gives_the_same_bytes(tmp_path, suffix):
     files = [tmp_path / f"{name}.{suffix}" for name in ("một", "two")]
     for file in files:
@@ -147,3 +148,34 @@ def test_a_layout_that_takes_too_long_is_stopped(monkeypatch):
     monkeypatch.setattr(render, "TIME_LIMIT", 0)
     with pytest.raises(TimeoutError, match="fewer nodes"):
         tg.explain(*fork())._repr_svg_()
+
+
+def test_a_path_of_one_factor_is_one_line():
+    w = tg.Value(0.5, label="w")
+    assert tg.explain((w**3).named("L"), w).text().endswith("\n  ∂L/∂w = 3·w² = 0.75")
+
+
+def test_a_page_keeps_the_numbers_of_its_forward_pass():
+    w = tg.Value([0.5, 2.0], label="w")
+    loss = np.sum((w * w).named("z") * w)
+    before, why = tg.explain(loss, w, 1).html(), tg.explain(loss, w, 1)
+    w.data += 1
+    assert why.html() == before
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda w: w,
+        lambda w: tg.Value(1.0) * 2,
+        lambda w: np.log(-w) * w,
+        lambda w: sum((w * k).named("h") for k in range(9)),
+        lambda w: reduce(lambda s, _: s * w + s, range(20), w),
+    ],
+    ids=["itself", "unused", "nan", "many_paths", "long_paths"],
+)
+def test_any_explanation_has_a_page(tmp_path, make):
+    w = tg.Value(0.5, label="w")
+    with np.errstate(invalid="ignore"):
+        tg.explain(make(w), w, top=9).save(tmp_path / "why.html")
+    assert (tmp_path / "why.html").read_text(encoding="utf-8").startswith("<!doctype html>")

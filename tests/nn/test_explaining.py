@@ -5,6 +5,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import tinygrad_vn as tg
+from tinygrad_vn.chain_rule.expression import evaluate
 from tinygrad_vn.nn import Dense, Dropout, Flatten, Module, Rescale, Sequential
 
 X, Y = [1, -2], 1
@@ -260,3 +261,28 @@ def test_gradient_flow_shows_a_dead_layer():
     ax.figure.savefig(io.BytesIO())
     assert ax.lines[-1].get_label() == "Weight gradient is 0"
     assert list(ax.lines[-1].get_xdata()) == [1]
+
+
+@pytest.mark.parametrize("kind", [tg.LinearRegression, tg.LogisticRegression, tg.SoftmaxRegression])
+def test_a_linear_model_updates_at_the_rate_of_its_latest_plain_fit(kind):
+    rows, labels = [[0.0], [1], [2], [3]], [0, 1, 0, 1]
+    model = kind(seed=0).fit(rows, labels)
+    assert "←" not in model.explain(rows, labels, "w1_1_1").text()
+    model.fit(rows, labels, lr=0.02, epochs=1).fit(rows, labels, lr=0.03, epochs=1)
+    assert model.explain(rows, labels, "w1_1_1").derivation.lr == 0.03
+    assert "− 0.5 · " in model.explain(rows, labels, "w1_1_1", lr=0.5).text()
+
+
+@pytest.mark.parametrize(
+    ("outputs", "formula"), [(1, "−y·log(ŷ) − (1 − y)·log(1 − ŷ)"), (3, "−y₂·log(ŷ₂)")]
+)
+def test_the_loss_is_written_as_in_the_lesson(outputs, formula):
+    why = tg.MLP([2, outputs], seed=0).explain(X, Y, "b1_1")
+    loss = why.derivation.loss
+    assert f"L = {formula} = " in why.text()
+    assert evaluate(loss.definition) == pytest.approx(loss.symbol.value)
+
+
+def test_a_constant_fraction_is_cancelled():
+    why = tg.MLP([2, 2], output="linear", seed=0).explain([X, X, X], np.zeros((3, 2)), "b1_1")
+    assert why.paths[0].factors[0].formula == "(1/m)(ŷ₁ − y₁)"

@@ -176,6 +176,10 @@ class Derivation:
         alone = self.path_count == 1
         name = self.words("only_path" if alone else "path_of", n=n, count=self.path_count)
         yield Heading(", ".join(filter(None, [name, self.route(path)])), "path")
+        if alone and len(path.factors) == 1:  # There is nothing to multiply.
+            forms = dict.fromkeys([path.factors[0].expression, Number(path.value)])
+            yield Equation(self.partial, [x for x in forms if x != self.partial])
+            return
         columns = [
             ("⋯", self.words("factors", n=f.length), Number(f.value))
             if isinstance(f, Gap)
@@ -203,7 +207,9 @@ class Derivation:
             qs = [_nth("q", n) for n in range(1, len(paths) + 1)]
             values = [Number(_product_of(middle)) for middle in middles]
             for q, middle, value in zip(qs, middles, values, strict=True):
-                yield Equation(q, [multiplied([*map(_partial, middle)]), value])
+                spelled = any(isinstance(factor, Factor) for factor in middle)
+                forms = [multiplied([*map(_partial, middle)])] if spelled else []
+                yield Equation(q, [*forms, value])
             symbols = [*map(_partial, before), added(qs), *map(_partial, after)]
             numbers = [*map(_number, before), added(values), *map(_number, after)]
             rights += [added([multiplied(symbols), *r]), added([multiplied(numbers), *rest])]

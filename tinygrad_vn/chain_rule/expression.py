@@ -123,11 +123,15 @@ def product(factors: Iterable[Expr]) -> Expr:
             coefficient *= x.value
         elif fraction and isinstance(fraction[0], Number) and is_constant(fraction[1]):
             coefficient *= fraction[0].value
-            below.append(fraction[1])
+            below += arguments(fraction[1], ops.MULTIPLY) or [fraction[1]]
         else:
             rest.append(x)
     if coefficient == 0:
         return ZERO
+    for x in [*below]:  # 2/(2·m) is 1/m.
+        if isinstance(x, Number) and x.value and coefficient % x.value == 0:
+            coefficient /= x.value
+            below.remove(x)
     front: Expr = Number(abs(coefficient))
     front = Apply(ops.DIVIDE, (front, product(below))) if below else front
     kept = tuple(rest) if front == ONE and rest else (front, *rest)

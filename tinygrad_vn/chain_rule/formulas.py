@@ -117,9 +117,9 @@ class Formulas:
         def at(entry: int) -> Expr:
             call = x.call
             if call and depth > 0 and not self.names.knows(x) and _unchanged(call, payload):
-                formula = _if_short(
-                    lambda: self._result(call, depth).at(entry), MAX_OPERATIONS // 2
-                )
+                # A part that could have a name of its own gets half of the room.
+                limit = MAX_OPERATIONS // 2 if self.may_name else MAX_OPERATIONS
+                formula = _if_short(lambda: self._result(call, depth).at(entry), limit)
                 if formula is not None:
                     return formula
             if call and not (self.may_name or self.names.knows(x)):

@@ -79,7 +79,10 @@ class Typesetter:
     def _applied(self, x: Apply) -> tuple[str, int]:
         if x.op is ops.ADD:
             signed = map(split_sign, x.args[1:])
-            rest = (f" {self.minus if minus else '+'} {self(a, PRODUCT)}" for minus, a in signed)
+            rest = (
+                f" {self.minus if minus else '+'}{self.glue}{self(a, PRODUCT)}"
+                for minus, a in signed
+            )
             return self(x.args[0], SIGNED) + "".join(rest), SUM
         if x.op is ops.NEGATIVE:
             return self.minus + self(x.args[0], PRODUCT), SIGNED
@@ -110,9 +113,10 @@ class Typesetter:
                 text += ("" if bare else times) + self.factor(x)
         return text
 
-    # What LaTeX does differently.
+    # What LaTeX and HTML do differently.
 
     minus, times, sigma = "−", "·", "Σ"
+    glue = " "  # Between a term of a sum and its sign.
 
     def number(self, x: float, digits: int = 0) -> str:
         return number(x, max(digits, self.digits))

@@ -78,9 +78,10 @@ PHRASES = {
     "page_result": ("Result", "Kết quả"),
     "page_values": ("Under a node: its value", "Dưới mỗi nút: giá trị của nó"),
     "page_gradients": ("Under a node: its gradient", "Dưới mỗi nút: gradient của nó"),
-    "page_keys": (
-        "Keys: ← → step. On the diagram, ↑ ↓ choose a weight and Esc lets go of it.",
-        "Phím: ← → đi từng bước. Trên sơ đồ, ↑ ↓ chọn trọng số, Esc bỏ chọn.",
+    "page_keys": ("Keys: ← → step.", "Phím: ← → đi từng bước."),
+    "page_more_keys": (
+        "On the diagram, ↑ ↓ choose a weight and Esc lets go of it.",
+        "Trên sơ đồ, ↑ ↓ chọn trọng số, Esc bỏ chọn.",
     ),
     "weight_lines": ("Gradient of a weight:", "Gradient của trọng số:"),
     "factor_lines": ("Local derivative:", "Đạo hàm cục bộ:"),

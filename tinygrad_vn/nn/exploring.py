@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from functools import partial
-from itertools import pairwise, product
+from itertools import groupby, pairwise, product
 from typing import TYPE_CHECKING, Any
 
 from .. import chain_rule
@@ -72,7 +72,7 @@ class _Stage:
         self.model, self.samples, self.sample = model, len(data.X), sample
         self.scene = Scene(options["lang"], options["digits"])
         self.loss, taps = tapped_loss(model, data)
-        self.columns = columns_of(taps)
+        self.columns = columns_of(taps, self.samples)
         notation = notation_of(model, self.samples)
         self.explainer = Explainer(self.loss, notation, **options)
         labels: dict[Node, str] = {
@@ -85,7 +85,7 @@ class _Stage:
         )
         self.end = self.run.point(self.loss, 0)
         picks = [self._pick(name) for name in wanted]
-        self.shown = select(self.columns, self.run.gradients, picks, self.samples, options["top"])
+        self.shown = select(self.columns, self.run.gradients, picks, options["top"])
 
         self.points: dict[Column, list[Point]] = {}  # Those that the steps show.
         self.units: dict[Column | None, dict[int | str, int]] = {}  # By node, "bias" or "rest".
@@ -146,13 +146,15 @@ class _Stage:
         for node in named:
             size = node.size // self.samples
             if self._runs_through_units(node, column):
-                self.homes[node] = units
+                self.homes.setdefault(node, units)
                 points += (self.run.point(node, (self.sample - 1) * size + k) for k in nodes)
             else:
                 start = (self.sample - 1) * size * (node.shape[:1] == (self.samples,))
                 entries = range(start, node.size)[: min(size or node.size, _INNER_ENTRIES)]
                 points += (self.run.point(node, entry) for entry in entries)
-        last = next((node for node in reversed(named) if node in self.homes), None)
+        last = next(
+            (node for node in reversed(named) if self._runs_through_units(node, column)), None
+        )
         for k, point in zip(nodes, (p for p in points if p.node is last), strict=False):
             units[k] = scene.add_point(c, "node", point)
         if more := column.size - len(units.keys() - {"bias"}):
@@ -167,13 +169,19 @@ class _Stage:
             return [column.output]
         earlier = (x.passed_on for x in self.columns[: self.columns.index(column)])
         start = max((x._serial for x in earlier if x is not None), default=0)
-        return [x for x in self.run.named if start < x._serial <= column.passed_on._serial]
+        named = [x for x in self.run.named if start < x._serial <= column.passed_on._serial]
+        return named if any(x is column.output for x in named) else [column.output, *named]
 
     def _runs_through_units(self, node: Node, column: Column) -> bool:
         """Whether `node` has one entry for each unit, as z and a have in a dense layer."""
         assert column.output is not None
         inside = node._serial < column.output._serial and not isinstance(column.layer, Dense)
         return node.size == self.samples * column.size and not inside
+
+    def _units_on(self, path: chain_rule.Path) -> list[int]:
+        """From the weight to the loss. z and a share a unit, and some points have none."""
+        units = (self._locate(factor.head) for factor in reversed(path.factors))
+        return [unit for unit, _ in groupby(unit for unit in units if unit is not None)]
 
     def _locate(self, point: Point) -> int | None:
         units = self.homes.get(point.node, {})
@@ -189,7 +197,8 @@ class _Stage:
             point = derivation.weight
             if (tensor, index) not in added:
                 name = self.model.weights.name_of(f"{key}{column.position}", index)
-                added[tensor, index] = scene.add_weight(name, c, derivation, self._locate)
+                paths = [*map(self._units_on, derivation.paths)]
+                added[tensor, index] = scene.add_weight(name, c, derivation, paths)
             weight = added[tensor, index]
             own = self.run.point(tensor, point.entry)
             self.weight_steps[column].append(steps.backward(own, self.end, brief=True))
@@ -264,7 +273,7 @@ class _Stage:
             words("sample_count", n=self.samples) if self.samples > 1 else "",
             f"{self.end.symbol.text} = {number(self.end.symbol.value, words.digits)}",
         ]
-        return " · ".join(filter(None, parts))
+        return " · ".join(part.replace(" ", "\N{NO-BREAK SPACE}") for part in parts if part)
 
     def _overview(self, words: Words) -> str:
         """The invitation, and a bar for the gradient of each layer."""

@@ -1,6 +1,5 @@
 """A recorded run of a model as the columns of the explorer, and which part of them fits a page."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -30,21 +29,24 @@ class Column:
 
     Attributes:
         position: The number of layers with weights up to here.
-        output: Shape (m, …). None if the model never called the layer.
+        output: None if the model never called the layer.
+        samples: The number of rows that the model was given.
         wired: Whether it is a dense layer on the column before, so that each weight is a line.
-        followers: The library's layers with no weights that act on the output.
+        followers: The layers after it that need no column: the library's own with no weights, and
+            those that pass their input on as it is.
     """
 
     layer: Module | None
     position: int
     output: Value | None
+    samples: int
     wired: bool = False
     followers: list[Tap] = field(default_factory=list)
 
     @property
     def size(self) -> int:
         """The number of nodes for one sample."""
-        return 0 if self.output is None else math.prod(self.output.shape[1:])
+        return 0 if self.output is None else self.output.size // self.samples
 
     @property
     def tensors(self) -> dict[str, Value]:
@@ -55,22 +57,24 @@ class Column:
         return self.followers[-1].output if self.followers else self.output
 
 
-def columns_of(taps: Sequence[Tap]) -> list[Column]:
+def columns_of(taps: Sequence[Tap], samples: int) -> list[Column]:
     """The input is what the first weights see: the layers before them are its followers."""
     first = next(i for i, tap in enumerate(taps) if _weights_of(tap.layer))
-    columns = [Column(None, 0, taps[first].input, followers=[*taps[:first]])]
+    columns = [Column(None, 0, taps[first].input, samples, followers=[*taps[:first]])]
     for tap in taps[first:]:
         layer, before = tap.layer, columns[-1]
-        if type(layer) in LAYERS and not isinstance(layer, Dense):
+        idle = tap.output is not None and tap.output is tap.input
+        if not _weights_of(layer) and (type(layer) in LAYERS or idle):
             before.followers.append(tap)
             continue
         wired = (
             type(layer).forward is Dense.forward
             and tap.input is not None
             and tap.input is before.passed_on
-            and tap.input.shape[1:] == (before.size,)
+            and tap.input.shape == (samples, before.size)
         )
-        columns.append(Column(layer, before.position + bool(_weights_of(layer)), tap.output, wired))
+        position = before.position + bool(_weights_of(layer))
+        columns.append(Column(layer, position, tap.output, samples, wired))
     return columns
 
 
@@ -94,7 +98,6 @@ def select(
     columns: Sequence[Column],
     gradients: Mapping[Node, Array],
     wanted: Sequence[Pick],
-    samples: int,
     top: int,
 ) -> Selection:
     """As many nodes of each column as keep the page small and quick, and all `wanted` weights."""
@@ -118,7 +121,7 @@ def select(
             needed[column].append(index[-1])
             needed[columns[columns.index(column) - 1]] += index[:-1]
 
-    work = {column: _work(columns, column, samples) for column in ranked}
+    work = {column: _work(columns, column) for column in ranked}
     for width in range(MAX_NODES, 0, -1):
         nodes = {column: _first(needed[column], ranked[column], width) for column in ranked}
         weights = [
@@ -148,7 +151,8 @@ def _ranked_nodes(
     elif after and after.wired:
         scores = sizes[after]["w"].sum(axis=1)
     elif column.output is not None and column.output in gradients:
-        scores = np.abs(gradients[column.output]).reshape(-1, column.size).sum(axis=0)
+        entries = np.abs(np.ravel(gradients[column.output]))[: column.samples * column.size]
+        scores = entries.reshape(column.samples, column.size).sum(axis=0)
     else:
         scores = np.zeros(column.size)
     return [*map(int, np.argsort(-scores, kind="stable")[:MAX_NODES])]
@@ -183,7 +187,7 @@ def _index(entry: int, shape: Shape) -> Shape:
     return tuple(map(int, np.unravel_index(entry, shape))) if shape else ()
 
 
-def _work(columns: Sequence[Column], column: Column, samples: int) -> int:
+def _work(columns: Sequence[Column], column: Column) -> int:
     """About how many links it takes to explain one weight of `column`.
 
     A weight reaches one node of its own layer, all nodes of the next, and all weights after that.
@@ -191,4 +195,4 @@ def _work(columns: Sequence[Column], column: Column, samples: int) -> int:
     c = columns.index(column)
     weights = sum(w.size for later in columns[c + 2 :] for w in later.tensors.values())
     nodes = sum(later.size for later in columns[max(c - 1, 0) :])
-    return samples * (weights + 4 * nodes) + _LAYER_WORK * (len(columns) - c)
+    return column.samples * (weights + 4 * nodes) + _LAYER_WORK * (len(columns) - c)

@@ -4,7 +4,7 @@ const SVG = "http://www.w3.org/2000/svg";
 // All in pixels.
 const MIN_COLUMN = 64; // Room for a caption or a number.
 const MIN_ROW = 39; // Room for a circle.
-const CAPTION_WIDTH = 62;
+const CAPTION_WIDTH = 58;
 const REACH = 16; // How near to a line a click must be.
 
 function element(name, className = "", parent = null) {

@@ -45,6 +45,8 @@ def sign_of(x: float) -> str:
 class HtmlTypesetter(Typesetter):
     """Writes a formula with stacked fractions and scripts."""
 
+    glue = "&nbsp;"  # A minus sign that is left at the end of a line is easy to miss.
+
     def symbol(self, text: str) -> str:
         return symbol(text)
 

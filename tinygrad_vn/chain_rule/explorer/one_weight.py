@@ -22,10 +22,11 @@ def as_page(derivation: Derivation) -> Page:
         scene.notes.append(scene.text(lambda words: words("drawn_paths", **counts)))
 
     columns, units = _columns(weight, loss, paths), dict[int, int]()
+    samples = {point.sample for points in columns for point in points} - {None}
     for points in columns:
         column = scene.add_column(lambda _: [])
         for point in points:
-            mark = f"⟨{point.sample}⟩" if point.sample else ""
+            mark = f"⟨{point.sample}⟩" if point.sample and len(samples) > 1 else ""
             units[point.id] = scene.add_point(
                 column,
                 "weight" if point is weight else "loss" if point is loss else "node",
@@ -36,11 +37,9 @@ def as_page(derivation: Derivation) -> Page:
         (units[f.tail.id], units[f.head.id]): f.value for path in paths for f in path.abridged
     }.items():
         scene.add_wire(tail, head, value)
-    scene.units[0].weight = scene.add_weight(
-        weight.symbol.text, 0, derivation, lambda point: units.get(point.id)
-    )
-    for path in scene.weights[0].paths[MAX_PATHS:]:
-        path.clear()
+    lit = [[units[point.id] for point in path.points] for path in paths]
+    lit += [[] for _ in derivation.paths[MAX_PATHS:]]
+    scene.units[0].weight = scene.add_weight(weight.symbol.text, 0, derivation, lit)
     _add_steps(scene, columns, loss)
     return Page(scene)
 

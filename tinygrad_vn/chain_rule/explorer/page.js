@@ -52,6 +52,7 @@ function showPanel() {
   const panel = byId("panel");
   const shown = step ?? scene.weights[state.weight];
   panel.innerHTML = (shown?.html ?? scene.overview)[state.lang];
+  panel.scrollTop = 0;
   // Beside the diagram, which stays in view, the start of the text may have been scrolled away.
   if (byId("reading").getBoundingClientRect().top < 0) byId("reading").scrollIntoView();
   for (const section of panel.querySelectorAll("[data-path]")) {
@@ -132,6 +133,7 @@ function fitIntoFrame(frame) {
   const root = document.documentElement;
   const [red, green, blue] = parent.getComputedStyle(frame).color.match(/[\d.]+/g) ?? [];
   root.style.colorScheme = Number(red) + Number(green) + Number(blue) > 384 ? "dark" : "light";
+  root.classList.add("framed");
   const fit = () => (frame.style.height = `${Math.ceil(document.body.offsetHeight) + 1}px`);
   new ResizeObserver(() => requestAnimationFrame(fit)).observe(document.body);
 }
@@ -146,7 +148,7 @@ for (const button of byId("languages").children) {
 }
 document.addEventListener("keydown", onKey);
 
-byId("weights").hidden = !scene.overview;
+byId("weights").hidden = byId("more-keys").hidden = !scene.overview;
 byId("scale").hidden = !scene.scale;
 [byId("scale").firstChild.textContent, byId("scale").lastChild.textContent] = scene.scale ?? [];
 document.querySelector("main").hidden = false;

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, field
-from itertools import groupby
 from typing import Any, Literal
 
 from ..derivation import Block, Derivation, Note
@@ -136,12 +135,10 @@ class Scene:
             self._sizes.append((self.wires[-1], size))
 
     def add_weight(
-        self, name: str, column: int, derivation: Derivation, locate: Callable[[Point], int | None]
+        self, name: str, column: int, derivation: Derivation, paths: list[list[int]]
     ) -> int:
-        """`locate` gives the unit that stands for a point, if one does."""
+        """`paths` has, for each path of the derivation, the units to light."""
         point, write = derivation.weight, markup.HtmlTypesetter(self.digits)
-        visits = ((locate(p) for p in path.points) for path in derivation.paths)
-        paths = [[unit for unit, _ in groupby(units) if unit is not None] for units in visits]
         summary = f"{write(derivation.partial)} = {write.number(point.gradient)}"
         html = self.html(lambda words: markup.derivation_html(derivation.in_words(words)))
         sign = sign_of(point.gradient)
