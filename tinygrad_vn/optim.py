@@ -56,6 +56,11 @@ def _state(data: Any) -> Value:
     return Value(data, requires_grad=False)
 
 
+def _gradient(p: Value) -> Any:
+    """`p.grad` for reading, which saves the copy that makes it safe to change."""
+    return p._grad if type(p.payload) is type(p._grad) is np.ndarray else p.grad
+
+
 def _scalar(x: Any) -> Any:
     """NumPy's float64 scalars would turn float32 weights into float64; Python's do not."""
     return float(x) if isinstance(x, np.generic) else x
@@ -194,14 +199,14 @@ class SGD(Optimizer):
         return 1 if self.momentum else 0
 
     def update(self, p: Value, rate: Any, *moments: Value) -> None:
-        g = p.grad
+        g = _gradient(p)
         if self.momentum:
             if not moments:  # The momentum was switched on after training began.
                 self.attach(self.params)
             (velocity,) = self._moments[p]
             velocity.data = self.momentum * velocity.payload + g
             g = g + self.momentum * velocity.payload if self.nesterov else velocity.payload
-        p.data -= rate * g
+        p._descend(rate * g)
 
 
 class Adam(Optimizer):
@@ -226,12 +231,12 @@ class Adam(Optimizer):
         super().__init__(params, lr=lr, schedule=schedule)
 
     def update(self, p: Value, rate: Any, *moments: Value) -> None:
-        (mean, square), g = moments, p.grad
+        (mean, square), g = moments, _gradient(p)
         mean.data = self.beta1 * mean.payload + (1 - self.beta1) * g
         square.data = self.beta2 * square.payload + (1 - self.beta2) * (g * g)
         # Both means start at zero, so they fall short by these factors.
         first, second = self._filled(self.beta1), self._filled(self.beta2) ** 0.5
-        p.data -= rate * second / first * mean.payload / (square.payload**0.5 + self.eps * second)
+        p._descend(rate * second / first * mean.payload / (square.payload**0.5 + self.eps * second))
 
     def _filled(self, beta: float) -> Any:
         return 1 - _scalar(np.exp(self._steps.data * math.log(beta))) if beta else 1.0

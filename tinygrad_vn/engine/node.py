@@ -10,7 +10,7 @@ from .mode import current
 from .op import Op
 from .operand import Operand
 from .ops import IDENTITY, Shape, shape_of
-from .payload import FLOAT32, FLOAT64, constant, copy_of, dtype_of, simplest
+from .payload import FLOAT32, FLOAT64, constant, copy_of, dtype_of, shared, simplest
 
 # A node is made after its inputs, so going from high serial numbers to low ones meets every
 # node after all that use it. That is the order which backpropagation needs.
@@ -95,12 +95,11 @@ class Node(Operand):
         return self.wrap(payload, Call(IDENTITY, (self,), (payload, payload), {}), self._serial > 0)
 
     def _add_to_grad(self, g: Any) -> None:
-        """A leaf owns its gradient's array, so that no two share memory."""
         if watch := current().watch:
             watch.touched(self)
         old = self._grad
         if old is None:
-            self._grad = copy_of(g)
+            self._grad = shared(g)
         elif type(old) is np.ndarray and (type(g) is not np.ndarray or not old.flags.writeable):
             self._grad = old + g
         else:

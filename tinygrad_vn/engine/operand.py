@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from . import ops
 from .dispatch import NUMPY_FUNCTIONS as NUMPY_FUNCTIONS
@@ -25,6 +25,8 @@ def axes_of(shape: Shape, axis: Axis) -> Shape:
     """NumPy's `axis` argument as a tuple of axes counted from 0."""
     if axis is None:
         return tuple(range(len(shape)))
+    if type(axis) is int:
+        return (normalize_axis_index(axis, len(shape)),)
     return normalize_axis_tuple(axis, len(shape))
 
 
@@ -74,9 +76,11 @@ def _method(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _own_copy(part: Any) -> Any:
     """An index that the caller cannot change between the forward and the backward pass."""
+    if type(part) is slice or type(part) is int:
+        return part
     if isinstance(part, Operand) and part.dtype.kind == "f":
         raise IndexError("a Value holds floats, so it is no index; write x[v.data.astype(int)]")
-    if isinstance(part, int | slice | np.integer | Operand | None) or part is ...:
+    if isinstance(part, int | np.integer | Operand | None) or part is ...:
         return part
     return np.array(part, dtype=None if np.size(part) or hasattr(part, "dtype") else int)
 

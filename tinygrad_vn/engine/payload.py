@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .operand import Operand
-from .ops import ASTYPE, BROADCAST, Shape, shape_of
+from .ops import ASTYPE, BROADCAST, IDENTITY, Shape, shape_of
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
@@ -55,6 +55,15 @@ def copy_of(data: Any, dtype: Any = None) -> Any:
     if isinstance(data, Operand):
         return ASTYPE(data, dtype=np.dtype(dtype))
     return simplest(np.array(data, dtype, order="C"))
+
+
+def shared(x: Any) -> Any:
+    """`x` marked as read-only, so that whoever wants to change it must take a copy first."""
+    if type(x) is not np.ndarray:
+        return IDENTITY(x) if isinstance(x, Operand) else x
+    view = x.view()
+    view.flags.writeable = False
+    return view
 
 
 def replacement(data: Any, shape: Shape, dtype: Any, what: str) -> Any:

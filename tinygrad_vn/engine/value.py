@@ -11,7 +11,7 @@ from .errors import DROPS_GRAPH, TRAINS_NOTHING
 from .mode import USUAL, current, is_recording
 from .node import Node, next_serial
 from .op import Op
-from .payload import copy_of, replacement
+from .payload import copy_of, replacement, shared
 
 _new = object.__new__
 
@@ -218,12 +218,16 @@ class Value(Node):
             for node, g in gradients(self, 1.0 if seed is None else seed):
                 if node._call is None:
                     node._add_to_grad(g)
-                elif type(g) is np.ndarray:
-                    # Nodes may share this array, so `.grad` copies it, if anyone ever asks.
-                    node._grad = g = g.view()
-                    g.flags.writeable = False
-                else:
-                    node._grad = g
+                else:  # Nodes may share an array. `.grad` copies it, if anyone ever asks.
+                    node._grad = g if type(g) is float else shared(g)
+
+    def _descend(self, step: Any) -> None:
+        """`self.data -= step`, without the copies that handing out a live array leads to."""
+        data = self.payload
+        if type(data) is type(step) is np.ndarray and not self._live:
+            self._data = np.subtract(data, step, np.empty_like(data))
+        else:
+            self.data -= step
 
     def zero_grad(self) -> None:
         """Set `.grad` back to zero."""
