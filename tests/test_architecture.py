@@ -1,0 +1,80 @@
+import ast
+import inspect
+import pkgutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import tinygrad_vn as tg
+
+ROOT = Path(tg.__file__).parent
+SMALL = {"checks", "labels", "threads"}  # Single files that anything but the engine may use.
+MAY_IMPORT = {
+    "engine": set(),
+    "numpy_api": {"engine"},
+    "chain_rule": {"engine", *SMALL},
+    "compiler": {"engine", *SMALL},
+    "losses": {"engine"},
+    "optim": {"engine", *SMALL},
+    "testing": {"engine"},
+    "datasets": SMALL,
+    "metrics": SMALL,
+    "plot": {"metrics", *SMALL},
+    "nn": {"engine", "chain_rule", "compiler", "losses", "optim", "metrics", "plot", *SMALL},
+    "cli": {"engine", "chain_rule", "nn", "datasets", "optim", "metrics", "plot", *SMALL},
+    **dict.fromkeys(SMALL, SMALL),
+}
+PARTS = {module.name for module in pkgutil.iter_modules([ROOT])} - {"__main__"}
+
+
+def imported_by(file):
+    package = file.relative_to(ROOT.parent).parts[:-1]
+    for node in ast.walk(ast.parse(file.read_text("utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = package[: len(package) - node.level + 1] if node.level else ()
+            yield from (".".join(filter(None, [*base, node.module, x.name])) for x in node.names)
+
+
+@pytest.mark.parametrize("part", sorted(PARTS))
+def test_imports_point_one_way(part):
+    files = [*ROOT.glob(f"{part}.py"), *ROOT.glob(f"{part}/**/*.py")]
+    names = [name.split(".") for file in files for name in imported_by(file)]
+    used = {name[1] for name in names if name[0] == "tinygrad_vn" and len(name) > 1} & PARTS
+    assert used - {part} <= MAY_IMPORT[part]
+    if part == "engine":
+        assert {name[0] for name in names} - sys.stdlib_module_names == {"numpy", "tinygrad_vn"}
+
+
+def test_importing_loads_no_library_but_numpy():
+    code = (
+        "import sys, numpy; before = set(sys.modules); import tinygrad_vn; "
+        "print(*{m.split('.')[0] for m in set(sys.modules) - before} - sys.stdlib_module_names)"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT.parent, text=True)
+    assert set(loaded.split()) <= {"tinygrad_vn", "numpy"}
+
+
+def public_names():
+    for name in tg.__all__:
+        found = getattr(tg, name)
+        members = getattr(found, "__all__", []) if inspect.ismodule(found) else []
+        for path, x in [(name, found), *((f"{name}.{m}", getattr(found, m)) for m in members)]:
+            yield path, x
+            for method in dir(x) if inspect.isclass(x) and not issubclass(x, Exception) else []:
+                member = inspect.getattr_static(x, method)
+                if method[0] != "_" and (inspect.isfunction(member) or type(member) is property):
+                    yield f"{path}.{method}", getattr(x, method)
+
+
+def test_every_public_name_has_a_docstring():
+    assert [path for path, x in public_names() if not inspect.getdoc(x)] == []
+
+
+def test_the_reference_lists_every_public_name():
+    reference = (ROOT.parent / "docs" / "reference.md").read_text("utf-8")
+    names = [path.split(".")[-1] for path, x in public_names() if "." not in getattr(x, "__qualname__", ".")]
+    assert [name for name in names if f"`{name}" not in reference and f".{name}" not in reference] == []
