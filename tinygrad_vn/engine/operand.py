@@ -106,10 +106,12 @@ class Operand(Dispatcher):
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     @property
     def size(self) -> int:
+        """The number of entries."""
         return math.prod(self.shape)
 
     __add__, __radd__ = _operator(ops.ADD), _reflected(ops.ADD)
