@@ -14,7 +14,7 @@ SMALL = {"checks", "labels", "threads"}  # Single files that anything but the en
 MAY_IMPORT = {
     "engine": set(),
     "numpy_api": {"engine"},
-    "chain_rule": {"engine", *SMALL},
+    "chain_rule": {"engine", "losses", *SMALL},
     "compiler": {"engine", *SMALL},
     "losses": {"engine"},
     "optim": {"engine", *SMALL},
@@ -76,5 +76,11 @@ def test_every_public_name_has_a_docstring():
 
 def test_the_reference_lists_every_public_name():
     reference = (ROOT.parent / "docs" / "reference.md").read_text("utf-8")
-    names = [path.split(".")[-1] for path, x in public_names() if "." not in getattr(x, "__qualname__", ".")]
-    assert [name for name in names if f"`{name}" not in reference and f".{name}" not in reference] == []
+    names = [
+        path.split(".")[-1]
+        for path, x in public_names()
+        if "." not in getattr(x, "__qualname__", ".")
+    ]
+    assert [
+        name for name in names if f"`{name}" not in reference and f".{name}" not in reference
+    ] == []

@@ -14,7 +14,9 @@ PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 
 def code_of(page):
     """Its Python blocks, less those that are marked as not run."""
-    blocks = re.findall(r"(<!-- not run -->\s*)?^```python\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
+    blocks = re.findall(
+        r"(<!-- not run -->\s*)?^```python\n(.*?)^```", page.read_text("utf-8"), re.M | re.S
+    )
     return [code for skipped, code in blocks if not skipped]
 
 
