@@ -155,3 +155,16 @@ def test_a_step_too_long_to_compile_runs_eagerly(monkeypatch):
         return [w.payload]
 
     both_ways(step, [w], [np.ones(2)], 2)
+
+
+@pytest.mark.parametrize("shape", [(5003,), (9, 1001)])
+def test_the_gradient_of_long_slices_matches_eager(processor, shape):
+    def f(x):
+        return np.sum(
+            100 * (x[..., 3:] - x[..., :-3] ** 2) ** 2
+            + np.where(x[..., 40:] > 0, x[..., :-40], 0).sum()
+        )
+
+    assert_same_as_eager(
+        lambda x: [tg.grad(f)(x), x[1:] * 2], *two_sets(0, np.float32, shape), np.float32
+    )

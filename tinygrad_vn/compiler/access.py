@@ -16,6 +16,7 @@ class Memory:
 
     def __init__(self, code: Function) -> None:
         self.code = code
+        self.interior = False  # True while every lane is known to lie inside all arrays.
         self._bases: dict[Any, str] = {}
 
     def base(self, slot: int | None) -> str:
@@ -37,7 +38,7 @@ class Memory:
 
     def mask(self, x: View, at: Sequence[Index], axis: int, width: int) -> Reg | None:
         """Which lanes of a vector at `at` lie inside `x`; None if all always do."""
-        if width == 1 or x.shape[axis] % width == 0:
+        if self.interior or width == 1 or x.shape[axis] % width == 0:
             return None
         return self.lanes_below(x.shape[axis], at[axis], width)
 

@@ -162,13 +162,10 @@ class Closure:
         ours = [kind for kind in classes if _is_ours(kind)]
         everything = bool(ours) or not self.names.isdisjoint(("getattr", "vars", "__dict__"))
         if not isinstance(owner, type):
-            own = (
-                owner._attributes()
-                if ours and hasattr(owner, "_attributes")
-                else getattr(owner, "__dict__", {})
-            )
+            own = getattr(owner, "__dict__", {})
+            used = owner._attributes() if ours and hasattr(owner, "_attributes") else own
             for key in list(own):
-                if key in self.names or (everything and not key.startswith("__")):
+                if key in self.names or (everything and key in used and not key.startswith("__")):
                     self._add(f"{name}.{key}", owner, key, attribute=True)
         for kind in classes:
             for key, member in vars(kind).items() if self._is_users(kind.__module__) else ():

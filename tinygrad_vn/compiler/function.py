@@ -54,7 +54,7 @@ class _Entry:
                 if type(x) is int:
                     checks.add(None, "abs(a) < 2**62")
                 if isinstance(x, np.ndarray):
-                    checks.add(None, "a.shape == {0} and a.dtype is {1}", x.shape, x.dtype)
+                    checks.add(None, "a.shape == {0} and a.dtype == {1}", x.shape, x.dtype)
                     if x.nbytes > SMALL:
                         checks.add(None, "a.strides == {0} and a.flags.aligned", x.strides)
             checks.extend(self.checks)

@@ -12,6 +12,7 @@ from .view import Kind, Node, View
 _MOST_NODES = 6000  # About two seconds of compiling.
 _LARGEST_COPY = 2**23  # Bytes of the caller's data that a product may lay out anew.
 _LONG_SUM = 2**12
+_CHEAP = {"add", "subtract", "multiply", "negative", "where", "cast"}
 
 
 class TooLarge(Exception):
@@ -106,12 +107,36 @@ class Graph:
 
     def window(self, x: View, shape: Shape, corner: Shape) -> View:
         """Zeros of `shape`, with `x` placed so that its first entry is at `corner`."""
-        x = x.broadcast(x.shape)
+        x, node = x.broadcast(x.shape), x.node
+        if x == node.view and x.size >= _LONG_SUM and self._is_cheap(node):
+            # Computing it again in its new place beats a trip to memory and back.
+            moved = [
+                self.window(y, shape, corner) if any(y.strides) else y.pick([]) for y in node.inputs
+            ]
+            inside = self.window(self.constant(True).broadcast(x.shape), shape, corner)
+            return self.map(
+                "where",
+                [inside, self.map(node.detail, moved, x.dtype), self.constant(0, x.dtype)],
+                x.dtype,
+            )
         start = x.start - sum(at * step for at, step in zip(corner, x.strides, strict=True))
         axes = [i for i, n in enumerate(shape) if n != 1]
         shifted = View(x.node, shape, x.strides, start).pick(axes)
         bounds = tuple((corner[i], corner[i] + x.shape[i]) for i in axes)
         return self.reshape(self.add("map", shifted.shape, x.dtype, [shifted], bounds), shape)
+
+    def _is_cheap(self, node: Node) -> bool:
+        """Whether a few simple instructions make `node` from arrays that are in memory anyway."""
+        if node.kind != "map" or not isinstance(node.detail, str):
+            return False
+        work, pending = 0, [node]
+        while pending and work < 40:
+            node = pending.pop()
+            if node.kind == "map":
+                whole = all(all(x.strides) or not any(x.strides) for x in node.inputs)
+                work += 1 if whole and node.detail in _CHEAP else 40
+                pending += [x.node for x in node.inputs if x == x.node.view]
+        return work < 40
 
     def reduce(self, name: str, factors: Sequence[View], axes: Shape) -> View:
         """Combine along `axes`, which disappear, the entries of one view or a product of two."""

@@ -1,5 +1,6 @@
 """Writing LLVM IR as text, with Python's operators on typed registers."""
 
+import functools
 import hashlib
 import struct
 from collections.abc import Iterator, Sequence
@@ -16,6 +17,7 @@ def is_native(dtype: np.dtype[Any]) -> bool:
     return dtype.isnative and (dtype.kind in "biu" or dtype.char in "fd")
 
 
+@functools.cache
 def type_of(dtype: np.dtype[Any], width: int = 0) -> str:
     """LLVM's name for one number, or for a vector of `width`."""
     name = {"f": "float", "d": "double", "?": "i1"}.get(dtype.char, f"i{8 * dtype.itemsize}")

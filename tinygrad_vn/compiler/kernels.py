@@ -19,6 +19,7 @@ HEADS: dict[str, type[Head]] = {
     "reduce": Reduction,
     "rows": Rows,
 }
+_LONG = 20_000  # Cycles.
 
 
 class Loops:
@@ -48,18 +49,68 @@ class Loops:
                 linear(0, [down], [head.tile_rows]),
                 linear(0, [across], [head.tile_vectors]),
             )
+            if head.node.kind == "matmul" and self.cycles > _LONG:
+                self._fetch_early(memory, top, left)
             head.begin_tile(memory, top, left)
             with (
                 code.loop(0, _extent(memory, top, head.tile_rows, head.rows)) as i,
                 code.loop(0, _extent(memory, left, head.tile_vectors, head.vectors)) as j,
             ):
-                self._one_vector(memory, linear(top, [i], [1]), linear(left, [j], [1]))
+                self._edge_or_interior(memory, linear(top, [i], [1]), linear(left, [j], [1]))
 
-    def _one_vector(self, memory: Memory, row: Index, vector: Index) -> None:
-        head, (shape, axis) = self.head, (self.kernel.head.shape, self.kernel.head.axis)
+    def _fetch_early(self, memory: Memory, top: Index, left: Index) -> None:
+        """Have the memory that a tile reads and writes at its end arrive during its product."""
+        head, code = self.head, memory.code
+        views = [
+            x
+            for node in self.kernel.nodes[1:]
+            for x in node.inputs
+            if x.node not in self.kernel.nodes
+        ]
+        views = [x for x in (*views, *(node.view for node in self.kernel.stored)) if all(x.strides)]
+        places = {(x.node.slot, x.node.offset, x.start): x for x in views}
+        with code.loop(0, head.tile_rows) as i:
+            for x in places.values():
+                first = memory.pointer(x, self._position(linear(top, [i], [1]), left))
+                for entry in range(0, head.tile_vectors * head.width, 64 // x.dtype.itemsize):
+                    code.prefetch(code.offset(first, x.dtype, entry))
+
+    def _position(self, row: Index, vector: Index) -> list[Index]:
+        """The indices of the first entry of this vector."""
+        shape, axis = self.kernel.head.shape, self.kernel.head.axis
         at = _unravel(row, [n for i, n in enumerate(shape) if i != axis])
         if shape:
-            at.insert(axis, linear(0, [vector], [head.width]))
+            at.insert(axis, linear(0, [vector], [self.head.width]))
+        return at
+
+    def _edge_or_interior(self, memory: Memory, row: Index, vector: Index) -> None:
+        """A long row gets a second copy of its code, with no masks, for all but its ends."""
+        head, code = self.head, memory.code
+        windows = [
+            node.detail[node.axis]
+            for node in self.kernel.nodes
+            if type(node.detail) is tuple and node.shape
+        ]
+        foreign = any(node.foreign for node in (*self.kernel.reads(), *self.kernel.stored))
+        if (
+            head.node.kind != "map"
+            or head.vectors < 32
+            or not (windows or (foreign and head.length % head.width))
+        ):
+            return self._one_vector(memory, row, vector)
+        lows, highs = zip((0, head.length), *windows, strict=True)
+        inside = (code.index(vector) >= ceil_div(max(lows), head.width)) & (
+            code.index(vector) < min(highs) // head.width
+        )
+        with code.when(inside, then=(done := code.fresh())):
+            memory.interior = True
+            self._one_vector(memory, row, vector)
+            memory.interior = False
+        self._one_vector(memory, row, vector)
+        code.label(done)
+
+    def _one_vector(self, memory: Memory, row: Index, vector: Index) -> None:
+        head, axis, at = self.head, self.kernel.head.axis, self._position(row, vector)
         values: dict[View, Reg] = {}
 
         def fetch(x: View) -> Reg:
@@ -102,9 +153,13 @@ def _extent(memory: Memory, start: Index, size: int, total: int) -> Index:
     return memory.code.least(linear(total, [start], [-1]), size) if total % size else size
 
 
-def _within_bounds(memory: Memory, window: Node, at: list[Index], width: int) -> Reg:
+def _within_bounds(memory: Memory, window: Node, at: list[Index], width: int) -> Reg | None:
+    if memory.interior and len(at) == 1:
+        return None
     inside = memory.code.literal(True, BOOL, width)
     for axis, (i, (low, high)) in enumerate(zip(at, window.detail, strict=True)):
+        if axis == window.axis and memory.interior:
+            continue
         if axis == window.axis:
             inside &= memory.lanes_below(high, i, width)
             inside &= memory.lanes_below(low, i, width) ^ True if low else True

@@ -13,8 +13,7 @@ from .ir import INDEX, Function, Index, Reg, Variable, linear
 from .target import ceil_div
 
 _WORD = np.dtype(np.uint64)
-_FAR = 2**19  # Bytes. A larger operand is not in the near caches, so it is fetched ahead of use,
-_AHEAD = 24  # by this many steps.
+_NEAR = 2**14  # Bytes. A larger operand may be far away, in a slow cache or another core's.
 
 
 class Product(Tiled):
@@ -44,7 +43,7 @@ class Product(Tiled):
         tiles = ceil_div(self.rows, rows) * ceil_div(self.vectors, vectors)
         if self.node.detail:  # The share of entries that are not zero.
             return tiles * (busiest + 3) * min(1, self.node.detail * rows**0.4)
-        return tiles * (busiest + 0.1 * rows + 0.15 * vectors)
+        return tiles * (busiest + 0.1 * rows + 0.4 * vectors)
 
     def cost(self) -> float:
         steps = self.node.inputs[0].shape[1]
@@ -99,11 +98,14 @@ class Product(Tiled):
             pairs = [(i, j) for i in range(self.tile_rows) for j in range(self.tile_vectors)]
             for i, j in sorted(pairs, key=lambda pair: pair[self.tile_rows < self.tile_vectors]):
                 sums[i][j].set(number(i).fma(vector(j), sums[i][j].get()))
-            if self.node.inputs[1].size * dtype.itemsize > _FAR and not bits:
-                for j in range(0, self.tile_vectors * width, 64 // dtype.itemsize):
-                    code.prefetch(code.offset(b, dtype, _AHEAD * step + j))
-                if abs(along) > 16:
-                    code.prefetch(code.offset(a, dtype, _AHEAD * along + self.tile_rows * down - 1))
+            if self.node.inputs[0].size * dtype.itemsize > _NEAR and not bits:
+                # The numbers of the next tile, which lie either after these or beside them.
+                later = linear(0, [k], [self.tile_rows if along == 1 else along])
+                code.prefetch(
+                    code.offset(
+                        left, dtype, linear(later, [self.tile_rows * (1 + (along != 1))], [down])
+                    )
+                )
 
         if self._is_tiny:
             for known in range(steps):

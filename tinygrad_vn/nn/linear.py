@@ -138,7 +138,9 @@ class _LinearModel(Sequential):
             return super()._plan(data, epochs or self._plain_epochs, size, lr, hooks)
         if lr is not None:
             self._plain_lr = lr
-            return epochs or self._plain_epochs, size, SGD(lr=lr)
+            plain = self._kept.setdefault("plain descent", SGD())  # Its compiled step is kept.
+            plain.lr = lr
+            return epochs or self._plain_epochs, size, plain
         # A small batch sees only part of the bowl, which can be steeper than the whole.
         caution = 1 if size == rows else min(1, size / (8 * (data.X.shape[1] + 1)))
         if self._objective.reduction == "sum":
@@ -205,8 +207,13 @@ class LinearRegression(_LinearModel):
         return [self._layer.b, self._layer.w]
 
     def _keep_watched(self, logs: list[Array]) -> None:
-        before = [np.hstack([logs[0], logs[1][..., 0]])] if logs else []
-        self.theta_path = np.vstack([*before, self.theta])
+        theta = self.theta
+        self.theta_path = path = np.empty(
+            (1 + (len(logs[0]) if logs else 0), len(theta)), self.dtype
+        )
+        path[-1] = theta
+        if logs:
+            path[:-1, 0], path[:-1, 1:] = logs[0][:, 0], logs[1][..., 0]
 
     def _divergence_cause(self, rate: float, data: Data) -> str:
         blocks = (np.hstack([np.ones((len(block), 1)), block]) for block in in_blocks(data.X))

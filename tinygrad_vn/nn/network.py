@@ -147,7 +147,9 @@ class Network(Module):
         return out[0] if single else out
 
     def _attributes(self) -> dict[str, Any]:
-        skipped = ("history", "theta_path", "_shapes", "feature_names", "_kept", "_epochs_done")
+        """Those that the forward pass may use. The rest are records of training."""
+        skipped = {"history", "theta_path", "_epochs_done", "_plain_lr", "converged", "optimizer"}
+        skipped |= {"_shapes", "feature_names", "classes", "objective", "_kept"}
         return {name: x for name, x in super()._attributes().items() if name not in skipped}
 
     def weighted_layers(self) -> list[Module]:

@@ -67,7 +67,8 @@ class Predictor(Network):
         return is_all_builtin(self) and all(np.isfinite(value.payload).all() for value in values)
 
     def _predict_many(self, rows: Array) -> Array:
-        batches = Batches(len(rows), _SCORING_ROWS)
+        # Weights too many for the cache are worth more rows each time that they are fetched.
+        batches = Batches(len(rows), _SCORING_ROWS * (4 if self.count_params() > 10**6 else 1))
         with _predicting:  # The compiled loop and its buffers are the model's, not the thread's.
             loop, cuts = Steps.of(self, None, jit=True).loop, batches.between(0, batches.per_epoch)
             parts = [loop.run(self._predict_step, [rows], cut)[0] for cut in cuts]
@@ -96,7 +97,7 @@ class Predictor(Network):
         self, X: Any, y: Any, batch_size: int | None = None, *, sample_weight: Any = None
     ) -> dict[str, float]:
         """The loss and the metrics over all rows. `batch_size` changes only the memory used."""
-        size = _SCORING_ROWS if batch_size is None else whole_number("batch_size", batch_size)
+        size = None if batch_size is None else whole_number("batch_size", batch_size)
         return self._score(EagerLoop([]), self._data(X, y, sample_weight, self.classes)[0], size)
 
     def _meet(self, X: Array, y: Array) -> None:
@@ -174,8 +175,11 @@ class Predictor(Network):
         with no_grad(), training_mode(False):
             return self._objective.measure(self._on_rows(x), y, weights)[1]
 
-    def _score(self, loop: Any, data: Data, size: int = _SCORING_ROWS) -> dict[str, float]:
-        batches = Batches(len(data.X), size)
+    def _score(self, loop: Any, data: Data, size: int | None = None) -> dict[str, float]:
+        rows = len(data.X)
+        # Batches of one size need only one compiled step.
+        even = (n for n in range(_SCORING_ROWS, _SCORING_ROWS // 2, -1) if rows % n == 0)
+        batches = Batches(rows, size or next(even, _SCORING_ROWS))
         results = run_steps(loop, self._score_step, data, batches, 0, batches.per_epoch)
         figures = self._objective.combine(np.stack(results, -1, dtype=np.float64), batches.sizes)
         return dict(zip(self._objective.names, figures.tolist(), strict=True))
