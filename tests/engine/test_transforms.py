@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from hypothesis import given, settings
+from op_table import CASES, NAMES, sample
 
 import tinygrad_vn as tg
 from tinygrad_vn.testing import gradcheck, strategies
@@ -294,3 +295,24 @@ def test_nested_derivatives_of_a_shared_graph_survive_constant_thread_switches()
     finally:
         sys.setswitchinterval(usual)
     assert w.grad.tolist() == shared.grad.tolist() == [0, 0]
+
+
+@pytest.mark.parametrize(("row", "shapes"), CASES, ids=NAMES)
+def test_a_jacobian_holds_the_gradient_of_each_entry(row, shapes):
+    xs = sample(row, shapes, 0)
+
+    def f(*xs):
+        return np.ravel(row.function(*xs))[:, None] * np.array([1.0, 2.0])
+
+    y, pull = tg.vjp(f, *xs)
+    blocks = tg.jacobian(f, range(len(xs)))(*xs)
+    for entry, seed in zip(np.ndindex(y.shape), np.eye(y.size), strict=True):
+        for block, gradient in zip(blocks, pull(seed.reshape(y.shape)), strict=True):
+            np.testing.assert_allclose(block[entry], gradient, rtol=1e-12, atol=1e-14)
+
+
+def test_a_large_jacobian_is_found_in_parts():
+    x = np.linspace(0, 1, 300)
+    np.testing.assert_allclose(
+        tg.jacobian(lambda x: np.cumsum(x**2)[::2])(x), np.tri(300)[::2] * 2 * x
+    )

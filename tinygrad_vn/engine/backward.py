@@ -15,7 +15,7 @@ from .payload import dtype_of, simplest
 
 
 def gradients(
-    root: Node, seed: Any, since: int = 1, record: bool = False
+    root: Node, seed: Any, since: int = 1, record: bool = False, split: Any = None
 ) -> Iterator[tuple[Node, Any]]:
     """Yield each tracked node behind `root` with its gradient, leaves last. No `.grad` changes.
 
@@ -27,12 +27,13 @@ def gradients(
         seed: The gradient of `root`.
         since: Nodes with a lower serial number are treated as constants.
         record: Run the rules on nodes, so that the gradients can be differentiated in turn.
+        split: What to call in place of `shares_of`.
     """
     nodes, totals = {root._serial: root}, {root._serial: seed}
     waiting = [root._serial] if root._call else []  # Kept sorted, so the newest is last.
     da: Any
     db: Any
-    shorthand = None if record or isinstance(seed, Node) or current().watch else Op
+    shorthand = None if split or record or isinstance(seed, Node) or current().watch else Op
     while waiting:
         serial = waiting.pop()
         node = nodes.pop(serial)
@@ -41,7 +42,7 @@ def gradients(
 
         op: Any = node._call
         if type(op) is not shorthand:
-            shares: Any = _shares(node, g, since, record)
+            shares: Any = split(node, g, since) if split else shares_of(node, g, since, record)
         elif op.passes_on:  # Half of the nodes of a scalar network are sums.
             shares = (node._a, g), (node._b, g)
         else:  # The other ops on floats are inline too, for several times the speed.
@@ -58,7 +59,7 @@ def gradients(
                 da = db = nan
             # Where Python raises, turns complex or gives NaN, NumPy decides, as it does for arrays.
             ordinary = type(total := da + db) is float and total == total
-            shares = ((node._a, da), (b, db)) if ordinary else _shares(node, g, since, record)
+            shares = ((node._a, da), (b, db)) if ordinary else shares_of(node, g, since, record)
 
         for x, share in shares:
             if isinstance(x, Node) and (serial := x._serial) >= since:
@@ -76,11 +77,11 @@ def gradients(
     yield from zip(nodes.values(), totals.values(), strict=True)
 
 
-def _shares(node: Node, g: Any, since: int, record: bool) -> list[tuple[Node, Any]]:
+def shares_of(node: Node, g: Any, since: int, record: bool = False) -> list[tuple[Node, Any]]:
     """Each input that needs a gradient, with what the gradient `g` of `node` adds to it."""
     call: Any = node._call if type(node._call) is Call else node.call
     op, inputs, payloads, params = call
-    seen = _as_nodes(node, call) if record else _as_numpy(payloads)
+    seen = _as_nodes(node, call) if record else as_numpy(payloads)
     if type(g) is float:
         g = dtype_of(payloads[0]).type(g)
     shares, watch = [], current().watch
@@ -92,7 +93,8 @@ def _shares(node: Node, g: Any, since: int, record: bool) -> list[tuple[Node, An
             share = g if rule == 1 else g * rule
         elif op.kind == "elementwise":
             local = rule(*seen, **params)
-            share = CHAIN(local, g) if i in op.selects else CHAIN(g, local)
+            chain = CHAIN.forward if type(g) is type(local) is np.ndarray else CHAIN
+            share = chain(local, g) if i in op.selects else chain(g, local)
         else:
             share = rule(i, g, *seen, **params) if op.variadic else rule(g, *seen, **params)
         like = payloads[i + 1]
@@ -120,7 +122,7 @@ def _fit(share: Any, x: Any, op: Op) -> Any:
     return simplest(share)
 
 
-def _as_numpy(seen: tuple[Any, ...]) -> Any:
+def as_numpy(seen: tuple[Any, ...]) -> Any:
     """The payloads, with floats as NumPy scalars so that a rule gives inf instead of raising."""
     for x in seen:
         if type(x) is float:
@@ -133,7 +135,5 @@ def _as_nodes(node: Node, call: Call) -> Any:
     """The result and the inputs as nodes, with the payloads that the forward pass saw."""
     return [
         x.as_seen(seen) if isinstance(x, Node) else plain
-        for x, seen, plain in zip(
-            (node, *call.inputs), call.seen, _as_numpy(call.seen), strict=True
-        )
+        for x, seen, plain in zip((node, *call.inputs), call.seen, as_numpy(call.seen), strict=True)
     ]

@@ -134,7 +134,7 @@ class Node(Operand):
             raise shape_error(op, inputs, payloads, error) from None
         if not op.differentiable:
             return simplest(out)
-        if type(out) is not np.ndarray or not out.ndim or out.dtype not in _FLOATS:
+        if type(out) is not np.ndarray or not out.ndim or out.dtype.char not in "fd":
             out = simplest(out)
             if getattr(out, "dtype", None) not in _FLOATS and type(out) is not float:
                 out = copy_of(out, params.get("dtype"))

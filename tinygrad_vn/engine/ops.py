@@ -16,9 +16,12 @@ def shape_of(x: Any) -> Shape:
     return getattr(x, "shape", ())
 
 
+_NUMBERS = {float, np.float32, np.float64}
+
+
 def _chain(g: Any, local: Any) -> Any:
     product = g * local
-    if (isinstance(g, float) and g) or (isinstance(local, float) and math.isfinite(local)):
+    if (type(g) in _NUMBERS and g) or (type(local) in _NUMBERS and math.isfinite(local)):
         return product
     # One fast pass finds that there is no NaN to mend, which is nearly always so.
     return np.where(g == 0, 0, product) if math.isnan(np.vdot(product, product)) else product

@@ -42,8 +42,12 @@ def constant(data: Any) -> Any:
 
 def copy_of(data: Any, dtype: Any = None) -> Any:
     """A payload that shares no memory with `data`. Only float32 is not turned into float64."""
-    ready = type(data) is np.ndarray and data.ndim and data.dtype in (FLOAT32, FLOAT64)
-    if ready and (dtype is None or dtype is data.dtype):
+    ready = type(data) is np.ndarray and data.ndim
+    if (
+        ready
+        and (data.dtype is FLOAT64 or data.dtype is FLOAT32)
+        and (dtype is None or dtype is data.dtype)
+    ):
         return data.copy()
     data = constant(data)
     if type(data) is float and (dtype is None or dtype is FLOAT64):
@@ -68,7 +72,7 @@ def shared(x: Any) -> Any:
 
 def replacement(data: Any, shape: Shape, dtype: Any, what: str) -> Any:
     """A payload of the given shape and dtype from `data`, which may be one number for all."""
-    data = constant(data)
+    data = data if type(data) is np.ndarray and data.dtype is dtype else constant(data)
     if shape_of(data) not in (shape, ()):
         raise ValueError(f"{what} needs shape {shape}, but got shape {shape_of(data)}")
     return copy_of(data if shape_of(data) == shape else BROADCAST(data, shape=shape), dtype)

@@ -7,10 +7,11 @@ import numpy as np
 
 from . import tree
 from .backward import gradients
-from .mode import differentiating, is_recording, recording
+from .mode import current, differentiating, is_recording, recording
 from .node import ancestors, next_serial
 from .ops import IDENTITY, RESHAPE, STACK
 from .payload import copy_of, replacement
+from .rows import shares_of_rows
 from .value import Value
 
 Function = Callable[..., Any]
@@ -168,6 +169,8 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
 def _blocks(run: _Pass, i: int) -> list[Any]:
     """The Jacobian of result `i` by each argument, from one backward pass per entry."""
     y, rows = run.results[i], []
+    if y.size > 1 and not run.nested and not current().watch and y._serial >= run.since:
+        return _plain_blocks(run, y)
     for entry in np.ndindex(y.shape):
         seeds: list[Any] = [None] * len(run.results)
         seeds[i] = np.zeros(y.shape, y.dtype)
@@ -179,6 +182,19 @@ def _blocks(run: _Pass, i: int) -> list[Any]:
         run.export(RESHAPE(STACK(*column, axis=0), shape=y.shape + x.shape))
         for x, column in zip(run.args, zip(*rows, strict=True), strict=True)
     ]
+
+
+def _plain_blocks(run: _Pass, y: Value) -> list[Any]:
+    """`_blocks` where no graph is needed, with as many passes at once as fit in the cache."""
+    count = max(1, 2**15 // max(node.size for node in ancestors(y, run.since)))
+    blocks: dict[Any, Any] = {x: np.zeros((y.size, *x.shape), x.dtype) for x in run.args}
+    with np.errstate(all="ignore"):
+        for start in range(0, y.size, count):
+            seeds = np.eye(min(count, y.size - start), y.size, start, y.dtype).reshape(-1, *y.shape)
+            for node, rows in gradients(y, seeds, run.since, split=shares_of_rows):
+                if node in blocks:
+                    blocks[node][start : start + count] = rows
+    return [block.reshape(y.shape + x.shape) for x, block in blocks.items()]
 
 
 def hessian(f: Function, argnums: Argnums = 0) -> Function:

@@ -69,7 +69,7 @@ def _augmented(operator: Callable[[Any, Any], "Value"], sign: str) -> Callable[[
     def method(self: "Value", other: Any) -> "Value":
         if self._call is None and self._serial:
             if not is_recording():
-                self.data = operator(self, other)
+                self.data = operator(self, other).payload
                 return self
             if self._grad is not None:
                 raise RuntimeError(TRAINS_NOTHING.format(sign=sign))
