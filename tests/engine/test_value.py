@@ -237,3 +237,11 @@ def test_a_copy_is_a_separate_leaf(clone):
     b = clone(a)
     (a + 3 * b).sum().backward()
     assert (a.grad.tolist(), b.grad.tolist(), b.label) == ([1, 1], [3, 3], "a")
+
+
+def test_an_update_under_no_grad_reaches_a_live_array():
+    p = Value([3.0])
+    live = p.data
+    with tg.no_grad():
+        p -= 1
+    assert live.tolist() == p.data.tolist() == [2]

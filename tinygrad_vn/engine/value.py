@@ -17,7 +17,7 @@ _new = object.__new__
 
 
 def _binary(op: Op, reflected: bool = False) -> Callable[[Any, Any], "Value"]:
-    """An operator method. Floats are handled inline, 20 times faster than through `_apply`."""
+    """An operator method. Floats are handled inline, several times faster than through `_apply`."""
     scalar: Any = op.scalar
 
     def method(self: "Value", other: Any) -> Any:
@@ -69,7 +69,11 @@ def _augmented(operator: Callable[[Any, Any], "Value"], sign: str) -> Callable[[
     def method(self: "Value", other: Any) -> "Value":
         if self._call is None and self._serial:
             if not is_recording():
-                self.data = operator(self, other).payload
+                new = operator(self, other).payload
+                if type(new) is type(self._data) is np.ndarray and self._live:
+                    self.data[...] = new  # Whoever holds `.data` sees the update.
+                else:
+                    self.data = new
                 return self
             if self._grad is not None:
                 raise RuntimeError(TRAINS_NOTHING.format(sign=sign))
