@@ -171,3 +171,33 @@ def test_one_vs_rest_is_one_binary_model_for_each_class():
     together = tg.LogisticRegression().fit(X, y, lr=0.3, epochs=20, jit=False)
     alone = tg.LogisticRegression().fit(X, y == 1, lr=0.1, epochs=20, jit=False)
     np.testing.assert_allclose(together.theta[1], alone.theta)
+
+
+@pytest.mark.parametrize(("size", "jit"), [(1, True), (32, True), (150, False)])
+def test_batches_without_a_rate_still_reach_least_squares(size, jit):
+    model = tg.LinearRegression(seed=0).fit(*ADVERTISING, batch_size=size, jit=jit)
+    np.testing.assert_allclose(model.theta, least_squares(*ADVERTISING), rtol=1e-8)
+    assert model.converged
+
+
+@pytest.mark.parametrize("reduction", ["mean", "sum"])
+def test_batches_without_a_rate_do_not_change_a_classifiers_answer(reduction):
+    X, sales = ADVERTISING
+    y = sales + 3 * np.random.default_rng(0).normal(size=200) > 15
+    loss = partial(tg.losses.binary_crossentropy, reduction=reduction)
+    whole, batched = (
+        tg.LogisticRegression().compile(loss=loss).fit(X, y, batch_size=size, sample_weight=sales)
+        for size in (None, 64)
+    )
+    np.testing.assert_allclose(batched.theta, whole.theta, rtol=1e-8)
+
+
+def test_the_rate_for_the_update_line_survives_saving(tmp_path):
+    X, y = HOUSES
+    model = tg.LinearRegression(theta=[0, 0]).fit(X, y, lr=0.01)
+    model.save(tmp_path / "model")
+    before, after = (
+        m.explain(X, y, "theta_1").text() for m in (model, tg.load(tmp_path / "model"))
+    )
+    assert "Update" in before
+    assert after == before

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -59,8 +60,8 @@ class _LinearModel(Sequential):
 
     `fit(X, y)` descends to the best weights on features of any scale, within `epochs` (1,000 by
     default). If it does not get there it warns, and `.converged` is false. `fit(X, y, lr=…)` is
-    the lesson's plain gradient descent on the raw features. Each step takes all rows, unless
-    `batch_size` is given.
+    the lesson's plain gradient descent on the raw features. Only then does `batch_size` give a step
+    for each batch; without `lr` it changes only the memory used.
     """
 
     _flat_output, _verbose = True, False
@@ -97,6 +98,10 @@ class _LinearModel(Sequential):
 
     def build(self, input_shape: Any, rng: np.random.Generator | None = None) -> None:
         self._require_built()
+
+    def _require_built(self) -> None:
+        if not self._shapes:
+            raise ValueError("this model has no weights yet: fit it first, with model.fit(X, y)")
 
     def _start(self, shape: Shape, units: int) -> None:
         """Make the layer, for features of `shape` (m, n)."""
@@ -141,15 +146,15 @@ class _LinearModel(Sequential):
             plain = self._kept.setdefault("plain descent", SGD())  # Its compiled step is kept.
             plain.lr = lr
             return epochs or self._plain_epochs, size, plain
-        # A small batch sees only part of the bowl, which can be steeper than the whole.
-        caution = 1 if size == rows else min(1, size / (8 * (data.X.shape[1] + 1)))
-        if self._objective.reduction == "sum":
-            caution /= size * self._layer.units
-        until = self._descent(data, caution)
+        summed = self._objective.reduction == "sum"
+        until = self._descent(
+            data, partial(WhitenedDescent, self._layer.w, self._layer.b, data, size, summed)
+        )
         hooks.insert(0, until)
         return epochs or 1000, size, until.descent
 
-    def _descent(self, data: Data, caution: float) -> _UntilFlat:
+    def _descent(self, data: Data, make: Callable[..., WhitenedDescent]) -> _UntilFlat:
+        """The descent that `make` gives with this model's settings, and when to stop it."""
         raise NotImplementedError
 
 
@@ -188,9 +193,9 @@ class LinearRegression(_LinearModel):
         self._start(X.shape, 1)
         self.theta = np.random.default_rng(self.seed).normal(size=X.shape[1] + 1)
 
-    def _descent(self, data: Data, caution: float) -> _UntilFlat:
+    def _descent(self, data: Data, make: Callable[..., WhitenedDescent]) -> _UntilFlat:
         # The whitened bowl has curvature 2, so this rate halves the distance at each step.
-        descent = WhitenedDescent(self._layer.w, self._layer.b, data, lr=0.25 * caution)
+        descent = make(lr=0.25)
         scale, eps = math.sqrt(self._objective.ordinary_loss(data.y)) or 1, np.finfo(self.dtype).eps
         return _UntilFlat(descent, float(eps * scale), float(eps**0.5 * scale), every=5)
 
@@ -250,18 +255,11 @@ class _LinearClassifier(_LinearModel):
         numbered = classes is None or classes.tolist() == list(range(len(classes)))
         self.classes = None if numbered else classes
 
-    def _descent(self, data: Data, caution: float) -> _UntilFlat:
+    def _descent(self, data: Data, make: Callable[..., WhitenedDescent]) -> _UntilFlat:
         units, (rows, columns) = self._layer.units, data.X.shape
         # One over the largest curvature of the loss: 1/2 for softmax, 1/4 for each of C sigmoids.
         rate = 2 if self._activation == "softmax" else 4 * units
-        descent = WhitenedDescent(
-            self._layer.w,
-            self._layer.b,
-            data,
-            lr=rate * caution,
-            momentum=0.9,
-            damping=min(1, (columns / rows) ** 2) * 100,
-        )
+        descent = make(lr=rate, momentum=0.9, damping=min(1, (columns / rows) ** 2) * 100)
         return _UntilFlat(descent, 1e-7, 2e-3, every=25)
 
     def score(self, X: Any, y: Any) -> float:

@@ -46,6 +46,8 @@ def load(
     model.history = {name: arrays[f"history.{name}"].tolist() for name in record["history"]}
     if "theta_path" in arrays:
         model.theta_path = arrays["theta_path"]
+    if "plain_lr" in record:
+        model._plain_lr = record["plain_lr"]
     return model
 
 

@@ -106,6 +106,8 @@ def save(model: "Sequential", path: Path) -> None:
     arrays |= {f"history.{name}": np.array(x, np.float64) for name, x in model.history.items()}
     if hasattr(model, "theta_path"):
         arrays["theta_path"] = model.theta_path
+    if hasattr(model, "_plain_lr"):
+        record["plain_lr"] = model._plain_lr
     archive.write(path, record, arrays)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..engine.value import Value
 from ..optim import Optimizer
+from .batches import Batches
 from .data import Array, Data, in_blocks
 from .layers import mean_and_std
 
@@ -17,7 +18,12 @@ class WhitenedDescent(Optimizer):
     a round bowl. Each gradient is carried into those coordinates and the step is carried back, so
     the weights stay in the data's units and the data is never copied.
 
+    The weights move once in each epoch, by the gradient over all rows. A step for each batch would
+    never settle on the best weights.
+
     Args:
+        size: The rows in each batch.
+        summed: Whether the loss is the sum of its terms. `lr` is the rate for their mean.
         damping: Added to each variance first, so that directions in which the features hardly
             vary are learnt last, as plain descent would learn them.
 
@@ -26,17 +32,31 @@ class WhitenedDescent(Optimizer):
     """
 
     def __init__(
-        self, w: Value, b: Value, data: Data, *, lr: float, momentum: float = 0, damping: float = 0
+        self,
+        w: Value,
+        b: Value,
+        data: Data,
+        size: int,
+        summed: bool,
+        *,
+        lr: float,
+        momentum: float = 0,
+        damping: float = 0,
     ) -> None:
         mean, directions, spreads, std = _principal_axes(data)
         weight = 1 if data.weights is None else float(data.weights.mean())
-        super().__init__([w, b], lr=lr / weight)
+        super().__init__([w, b], lr=lr / weight / (len(data.X) * b.size if summed else 1))
+        batches = Batches(len(data.X), size)
+        self._batches = batches.per_epoch
+        self._shares = [1.0 if summed else float(batches.sizes[i] / batches.rows) for i in (0, -1)]
+        self.batches_done = Value(0.0, requires_grad=False)
         basis = directions / np.sqrt(spreads**2 + damping) / std[:, None]
         self._mean, self._basis = mean.astype(w.dtype)[:, None], basis.astype(w.dtype)
         self.momentum = momentum
         self.slope = Value(0.0, requires_grad=False)
-        self.w_velocity = Value(np.zeros(w.shape, w.dtype), requires_grad=False)
-        self.b_velocity = Value(np.zeros(b.shape, b.dtype), requires_grad=False)
+        self.w_velocity, self.b_velocity, self.w_total, self.b_total = (
+            Value(np.zeros(p.shape, p.dtype), requires_grad=False) for p in (w, b, w, b)
+        )
         if np.count_nonzero(directions.any(axis=0)) < len(mean):
             # No step can move the weights in a direction that the data lacks, so they start at
             # zero there: a constant feature gets no weight, and copies share theirs equally.
@@ -44,13 +64,28 @@ class WhitenedDescent(Optimizer):
 
     def step(self) -> None:
         w, b = self.params
-        white = self._basis.T @ (w.grad - self._mean * b.grad)
-        self.slope.data = ((white * white).sum() + (b.grad * b.grad).sum()) ** 0.5
+        w_grad, b_grad, due = (w.grad, b.grad, None) if self._batches == 1 else self._gathered()
+        white = self._basis.T @ (w_grad - self._mean * b_grad)
+        self.slope.data = ((white * white).sum() + (b_grad * b_grad).sum()) ** 0.5
         w_step = self._basis @ white
-        b_step = b.grad - (self._mean * w_step).sum(axis=0)
+        b_step = b_grad - (self._mean * w_step).sum(axis=0)
         for p, step, velocity in ((w, w_step, self.w_velocity), (b, b_step, self.b_velocity)):
-            velocity.data = self.momentum * velocity.payload + step
-            p.data -= self.lr * (step + self.momentum * velocity.payload)
+            faster = self.momentum * velocity.payload + step
+            change = self.lr * (step + self.momentum * faster)
+            velocity.data = faster if due is None else np.where(due, faster, velocity.payload)
+            p.data -= change if due is None else np.where(due, change, 0)
+
+    def _gathered(self) -> tuple[Any, Any, Any]:
+        """The gradients of w and b over this epoch so far, and whether this batch is its last."""
+        done = self.batches_done.data + 1
+        due = done >= self._batches
+        self.batches_done.data = np.where(due, 0.0, done)
+        full, last = self._shares
+        totals = []
+        for p, kept in zip(self.params, (self.w_total, self.b_total), strict=True):
+            totals.append(kept.payload + np.where(due, last * p.grad, full * p.grad))
+            kept.data = np.where(due, 0, totals[-1])
+        return totals[0], totals[1], due
 
 
 def _principal_axes(data: Data) -> tuple[Array, Array, Array, Array]:
