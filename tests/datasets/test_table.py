@@ -81,7 +81,7 @@ def test_however_it_was_saved_a_table_gives_the_same_arrays(read, form):
 @pytest.mark.parametrize("name", ["house_prices", "advertising"])
 @pytest.mark.parametrize("title", ["", "Bảng giá;\n", "# Source: a lesson\n"])
 def test_the_lessons_tables_with_decimal_commas_and_a_title(read, name, title):
-    text = (FOLDER / f"{name}.csv").read_text().replace(",", ";").replace(".", ",")
+    text = (FOLDER / f"{name}.csv").read_text("utf-8").replace(",", ";").replace(".", ",")
     table, expected = read(title + text), getattr(datasets, name)()
     assert np.array_equal(table.X, expected[0])
     assert np.array_equal(table.y, expected[1])

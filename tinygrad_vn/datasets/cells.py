@@ -3,8 +3,11 @@
 import math
 import re
 import unicodedata
+from collections.abc import Iterable
+from itertools import filterfalse, islice
 from typing import NamedTuple
 
+SAMPLE_ROWS = 500  # How many rows decide the layout, and what a column holds.
 MISSING = frozenset(["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "?"])
 # In a column of text these may be real categories.
 MISSING_NUMBER = MISSING | {"-", "–", "None", "na"}
@@ -20,7 +23,11 @@ _DIGITS = {
     )
     for mark, other in (".,", ",.")
 }
-_PLAIN = re.compile(r"-?[0-9]{1,15}\.([0-9]{1,2}|[0-9]{4,})")
+# The numbers that `float` reads as `as_number` does, once their decimal mark is a point.
+PLAIN: dict[str, re.Pattern[str]] = {
+    mark: re.compile(rf"-?[0-9]{{1,30}}(?:[{mark}][0-9]+)?(?:[eE][+-]?[0-9]{{1,2}})?")
+    for mark in ".,"
+}
 _SIGNS = {ord("−"): "-", ord("’"): "'"}
 
 
@@ -36,10 +43,20 @@ class Number(NamedTuple):
         return len(set(self.values.values())) > 1
 
 
+def folded(text: str) -> str:
+    """`text` without the differences of case, width and spacing."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def mostly_numbers(cells: Iterable[str]) -> bool:
+    """Whether at least half of the first cells that hold anything hold a number."""
+    filled = list(islice(filterfalse(MISSING_NUMBER.__contains__, cells), SAMPLE_ROWS))
+    others = sum(not as_number(cell) for cell in filterfalse(PLAIN["."].fullmatch, filled))
+    return bool(filled) and 2 * others <= len(filled)
+
+
 def as_number(cell: str) -> Number | None:
     """The readings of text such as 12, -3.5e2, 1.234,5, 1 200 ₫ or 15%; None for other text."""
-    if _PLAIN.fullmatch(cell):  # Most cells of a large file, in a sixth of the time.
-        return Number({".": float(cell)})
     if not cell.isascii():
         if any(unicodedata.category(letter) == "No" for letter in cell):
             return None  # Normalising would turn 10² into 102.

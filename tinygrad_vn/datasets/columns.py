@@ -1,16 +1,25 @@
 """One column of a sheet as numbers or as categories, or an error that names the cell at fault."""
 
 import re
-import unicodedata
 from collections import Counter
 from functools import cached_property
+from itertools import filterfalse
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tinygrad_vn.datasets.cells import MISSING, MISSING_NUMBER, Number, as_number
-from tinygrad_vn.datasets.sheet import Sheet, mostly_numbers
+from tinygrad_vn.datasets.cells import (
+    MISSING,
+    MISSING_NUMBER,
+    PLAIN,
+    Number,
+    as_number,
+    folded,
+    mostly_numbers,
+)
+from tinygrad_vn.datasets.sheet import Sheet
 
+MAX_ENTRIES = 2**28  # Of an array that a table is read into.
 _MOST_CATEGORIES = 1000
 _MARK_NAMES = {".": "point", ",": "comma"}
 
@@ -28,7 +37,12 @@ class Columns:
 
     def numbers(self, column: int) -> NDArray[np.float64]:
         """The values (m,), with NaN for a missing one."""
-        cells, read = self.sheet.cells(column), self._read(column)
+        cells = self.sheet.cells(column)
+        if plain := self._plain_mark(column):  # Most large files, in a sixth of the time.
+            texts = ("nan" if x in MISSING_NUMBER else x.replace(plain, ".") for x in cells)
+            return np.fromiter(map(float, texts), np.float64, len(cells))
+
+        read = self._read(column)
         numbers = [number for number in read.values() if number]
         mark = self.decimal or next(iter(_marks(numbers)), None)
         currency = next((n.unit for n in numbers if n.unit not in ("", "%")), "")
@@ -56,6 +70,10 @@ class Columns:
     def labels(self, column: int, as_typed: bool) -> NDArray[np.str_]:
         """The text (m,), with "" for a missing one. Unless `as_typed`, typos are refused."""
         cells = ["" if cell in MISSING else cell for cell in self.sheet.cells(column)]
+        # NumPy gives every cell the room of the longest.
+        if len(longest := max(cells, key=len)) * len(cells) > MAX_ENTRIES:
+            problem = f"a text of {len(longest):,} letters is too long for a category"
+            raise self.sheet.error(cells.index(longest), column, problem, "Shorten it.")
         if not as_typed:
             self._check_categories(column, cells)
         return np.array(cells, dtype=str)
@@ -64,7 +82,33 @@ class Columns:
     def file_marks(self) -> set[str]:
         """The decimal marks that any numeric column shows beyond doubt."""
         numeric = filter(self.is_numeric, range(len(self.sheet.names)))
-        return {mark for j in numeric for mark in _marks([*filter(None, self._read(j).values())])}
+        return {mark for j in numeric for mark in self._own_marks(j)}
+
+    def _own_marks(self, column: int) -> list[str]:
+        if mark := self._written_with(column):
+            return [mark] if self._shows(column, mark) else []
+        return _marks([*filter(None, self._read(column).values())])
+
+    def _written_with(self, column: int) -> str | None:
+        """The decimal mark with which every number of the column is `PLAIN`, if there is one."""
+        for mark, pattern in PLAIN.items():
+            others = filterfalse(pattern.fullmatch, self.sheet.cells(column))
+            if all(cell in MISSING_NUMBER for cell in others):
+                return mark
+        return None
+
+    def _shows(self, column: int, mark: str) -> bool:
+        """Whether a number with `mark` in it has no other reading."""
+        numbers = (as_number(cell) for cell in self.sheet.cells(column) if mark in cell)
+        return any(number and len(number.values) == 1 for number in numbers)
+
+    def _plain_mark(self, column: int) -> str | None:
+        """The decimal mark of a column of `PLAIN` numbers, where nothing leaves it in doubt."""
+        mark = self._written_with(column)
+        if mark is None or mark == self.decimal or mark not in "".join(self.sheet.cells(column)):
+            return mark
+        sure = not self.decimal and (self._shows(column, mark) or self.file_marks == {mark})
+        return mark if sure else None
 
     def _read(self, column: int) -> dict[str, Number | None]:
         distinct = dict.fromkeys(self.sheet.cells(column))
@@ -105,7 +149,7 @@ class Columns:
 
         spellings: dict[str, str] = {}
         for cell, _ in counts.most_common():
-            key = " ".join(unicodedata.normalize("NFKC", cell).casefold().split()).rstrip(".")
+            key = folded(cell).rstrip(".")
             if (usual := spellings.setdefault(key, cell)) != cell:
                 raise self.sheet.error(
                     cells.index(cell),

@@ -5,18 +5,28 @@ import io
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import islice, pairwise
+from functools import cached_property
+from itertools import chain, compress, islice, pairwise, product
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
-from tinygrad_vn.datasets.cells import MISSING, MISSING_NUMBER, as_number
+from tinygrad_vn.datasets.cells import (
+    MISSING,
+    MISSING_NUMBER,
+    SAMPLE_ROWS,
+    as_number,
+    folded,
+    mostly_numbers,
+)
 
 # On a tie the first wins: "3,87;5,38" splits evenly at its commas too.
 _SEPARATORS = "\t;,"
-_SAMPLE_ROWS = 500  # How many rows decide the layout.
+MAX_FILE_BYTES = 2**27  # A cell takes some twenty times its size while it is read.
+MAX_COLUMNS = 2**14  # As in a spreadsheet.
+_FENCE = re.compile(r"```\w*")  # Around a table that was pasted from a chat.
 _PADDING = " \t\r\n\0\xa0\u200b\u3000\ufeff"
 
 
@@ -51,14 +61,26 @@ class Sheet:
     rows: list[Row]
     titles: list[Row]  # The rows above the table.
 
-    def cells(self, column: int) -> list[str]:
-        return [row.cells[column] for row in self.rows]
+    def cells(self, column: int) -> tuple[str, ...]:
+        return self._columns[column]
+
+    @cached_property
+    def _columns(self) -> list[tuple[str, ...]]:
+        return list(zip(*(row.cells for row in self.rows), strict=True))
+
+    @cached_property
+    def _positions(self) -> dict[Callable[[str], str], dict[str, list[int]]]:
+        """The columns by their exact names, and by their folded ones."""
+        positions: dict[Callable[[str], str], dict[str, list[int]]] = {str: {}, folded: {}}
+        for (form, found), (j, name) in product(positions.items(), enumerate(self.names)):
+            found.setdefault(form(name), []).append(j)
+        return positions
 
     def matching(self, name: str | int) -> list[int]:
         """The columns called `name`, or else nearly so. A number counts the columns from 1."""
         text = unicodedata.normalize("NFC", str(name))
-        for form in (str, _loosely) if isinstance(name, str) else ():
-            if found := [j for j, own in enumerate(self.names) if form(own) == form(text)]:
+        for form, positions in self._positions.items() if isinstance(name, str) else ():
+            if found := positions.get(form(text)):
                 return found
         position = text.removeprefix("column ")
         exists = position.isdecimal() and 1 <= int(position) <= len(self.names)
@@ -102,7 +124,7 @@ def read_sheet(
     """
     text, name = _decoded(Path(path).expanduser()), str(path)
     separator = _separator(text)
-    if declared := re.match(r"sep=(.)[\r\n]", text):  # Excel hides this line.
+    if declared := re.match(r'sep=([^"\r\n])[\r\n]', text):  # Excel hides this line.
         separator, text = declared[1], text[declared.end() :].removeprefix("\n")
     elif lone_column and _is_one_column_of_decimals(text, name, decimal):
         separator = ";"
@@ -113,39 +135,50 @@ def read_sheet(
     titles, names, rows = _divide(rows, header, name)
     if not rows:
         raise TableError(f"{name} has a header, but no rows of data")
-    width = _usual_width(rows)
-    model = names or next(row for row in rows if len(row.cells) == width)
-    used = [
-        j
-        for j in range(len(model.cells))
-        if model.cells[j] or any(j < len(row.cells) and row.cells[j] for row in rows)
-    ]
+    usual = _usual_width(rows)
+    model = names or next(row for row in rows if len(row.cells) == usual)
+    used = _used_columns(model, rows)
+    width = len(model.cells)
     for row in rows:
-        if len(row.cells) <= used[-1] or any(row.cells[len(model.cells) :]):
+        if len(row.cells) <= used[-1] or any(row.cells[width:]):
             raise TableError(
                 f"{name}, row {row.number} has {len(row.cells)} cell(s), but row {model.number} "
-                f"has {len(model.cells)}",
+                f"has {width}",
                 f"Delete it if it is a note, or put quotes around cells that hold {separator!r}.",
             )
+        if len(row.cells) > len(used):
+            row.cells[:] = [row.cells[j] for j in used]
     given = [" ".join(names.cells[j].split()) if names else "" for j in used]
     return Sheet(
         name,
         separator,
         names is not None,
         [own or f"column {position}" for position, own in enumerate(given, 1)],
-        [Row(row.number, [row.cells[j] for j in used]) for row in rows],
+        rows,
         titles,
     )
 
 
-def _loosely(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+def _used_columns(model: Row, rows: list[Row]) -> list[int]:
+    """Those of the columns of row `model` that hold anything."""
+    used: set[int] = set()
+    for row in chain([model], rows):
+        used.update(compress(range(len(model.cells)), row.cells))
+        if len(used) == len(model.cells):
+            break
+    return sorted(used)
 
 
 def _decoded(path: Path) -> str:
     from charset_normalizer import from_bytes
 
-    content = path.read_bytes()
+    with path.open("rb") as file:
+        content = file.read(MAX_FILE_BYTES + 1)
+    if len(content) > MAX_FILE_BYTES:
+        raise TableError(
+            f"{path} is over the limit of {MAX_FILE_BYTES // 2**20} MiB",
+            "Read it with np.loadtxt or pandas, and pass the arrays to fit.",
+        )
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise TableError(f"{path} is a workbook, not text", "Save it as CSV UTF-8.")
     encodings = ["utf_8", "utf_16", "utf_16_le", "cp1258"]  # Those that Excel writes in Vietnam.
@@ -161,8 +194,14 @@ def _rows(text: str, separator: str, name: str, strict: bool = True) -> Iterator
     try:
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
         for number, raw in enumerate(reader, 1):
+            if strict and len(raw) > MAX_COLUMNS:
+                raise TableError(
+                    f"{name}, row {number} has {len(raw):,} cells, over the limit of "
+                    f"{MAX_COLUMNS:,}",
+                    "Put each sample in a row of its own.",
+                )
             cells = [cell.strip(_PADDING) for cell in raw]
-            if any(cells) and not re.fullmatch(r"```\w*", cells[0]):  # Pasted from a chat.
+            if any(cells) and not _FENCE.fullmatch(cells[0]):
                 yield Row(number, cells)
     except csv.Error as error:
         if strict:
@@ -179,12 +218,12 @@ def _usual_width(rows: list[Row]) -> int:
 
 def _separator(text: str) -> str:
     def even_share(separator: str) -> float:
-        rows = list(islice(_rows(text, separator, "", strict=False), _SAMPLE_ROWS))
+        rows = list(islice(_rows(text, separator, "", strict=False), SAMPLE_ROWS))
         width = _usual_width(rows)
         return sum(len(row.cells) == width for row in rows) / len(rows) if width > 1 else 0
 
-    best = max(_SEPARATORS, key=even_share)
-    return best if even_share(best) else ","
+    shares = {separator: even_share(separator) for separator in _SEPARATORS}
+    return max(shares, key=shares.__getitem__) if any(shares.values()) else ","
 
 
 def _is_one_column_of_decimals(text: str, name: str, decimal: str | None) -> bool:
@@ -204,10 +243,10 @@ def _divide(
     rows: list[Row], header: bool | None, name: str
 ) -> tuple[list[Row], Row | None, list[Row]]:
     """The rows above the table, the header if there is one, and the data."""
-    sample = rows[:_SAMPLE_ROWS]
+    sample = rows[:SAMPLE_ROWS]
     width = _usual_width(sample)
     columns = list(zip(*(row.cells for row in sample if len(row.cells) == width), strict=True))
-    numeric = [j for j, cells in enumerate(columns) if mostly_numbers(list(cells))]
+    numeric = {j for j, cells in enumerate(columns) if mostly_numbers(cells)}
     counts = {j: Counter(cells) for j, cells in enumerate(columns) if j not in numeric}
     counts = {j: count for j, count in counts.items() if set(count) != {""}}
 
@@ -242,11 +281,11 @@ def _divide(
     return rows[:start], None, rows[start:]
 
 
-def _may_be_names(rows: list[Row], numeric: list[int], counts: dict[int, Counter[str]]) -> bool:
+def _may_be_names(rows: list[Row], numeric: set[int], counts: dict[int, Counter[str]]) -> bool:
     """Whether the first row reads like 2021,2022,2023, or like 1,2,label above a few classes."""
 
     def counts_up(row: Row) -> bool:
-        numbers = [int(cell) for cell in row.cells if cell.isdecimal()]
+        numbers = [int(cell) for cell in row.cells if cell.isdecimal() and len(cell) < 10]
         steps = {b - a for a, b in pairwise(numbers)}
         return len(numbers) >= max(3, len(numeric)) and steps == {1}
 
@@ -258,9 +297,3 @@ def _may_be_names(rows: list[Row], numeric: list[int], counts: dict[int, Counter
         for j, count in counts.items()
     )
     return odd_label or (counts_up(rows[0]) and not counts_up(rows[1]))
-
-
-def mostly_numbers(cells: list[str]) -> bool:
-    """Whether at least half of the cells that hold anything hold a number."""
-    filled = [cell for cell in cells if cell not in MISSING_NUMBER][:_SAMPLE_ROWS]
-    return bool(filled) and 2 * sum(as_number(cell) is not None for cell in filled) >= len(filled)

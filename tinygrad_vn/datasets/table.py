@@ -1,6 +1,7 @@
 """A table from a spreadsheet as arrays to train on, or to predict from."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from os import PathLike
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tinygrad_vn.checks import choice
-from tinygrad_vn.datasets.columns import Columns
+from tinygrad_vn.datasets.columns import MAX_ENTRIES, Columns
 from tinygrad_vn.datasets.sheet import Sheet, TableError, listed, read_sheet
 
 Names = Iterable[str | int] | str | int
@@ -167,7 +168,8 @@ def _counts_rows(sheet: Sheet, column: int) -> bool:
 
 def _refuse_totals(sheet: Sheet, read: Read) -> None:
     numbers = [x for x in read.values() if x.dtype.kind == "f" and np.nan_to_num(x[-1])]
-    sums = [np.isclose(x[-1], np.nansum(x[:-1]), rtol=1e-3, atol=0) for x in numbers]
+    with np.errstate(over="ignore", invalid="ignore"):  # A sum that overflows is no cell's value.
+        sums = [np.isclose(x[-1], np.nansum(x[:-1]), rtol=1e-3, atol=0) for x in numbers]
     labelled = any(
         _TOTAL.fullmatch(cell) and sheet.cells(j).count(cell) == 1
         for j, cell in enumerate(sheet.rows[-1].cells)
@@ -214,12 +216,21 @@ def _table(
     kept: NDArray[np.bool],
     notes: list[str],
 ) -> Table:
-    X = np.empty((np.count_nonzero(kept), len(layout)))
+    shape = int(kept.sum()), len(layout)
+    if shape[0] * shape[1] > MAX_ENTRIES:
+        ((widest, count),) = Counter(j for j, _ in layout).most_common(1)
+        raise TableError(
+            f"{sheet.path} would give X the shape {shape}, over the limit of {MAX_ENTRIES:,} "
+            f"entries: {sheet.names[widest]!r} has {count:,} categories",
+            "Pass ignore=[COLUMN].",
+        )
+    X = np.empty(shape)
     for feature, (j, category) in zip(X.T, layout, strict=True):
         values = read[j][kept]
         feature[:] = (
             values if category is None else np.where(values == "", np.nan, values == category)
         )
-        feature[np.isnan(feature)] = np.nanmean(feature)
+        if (gaps := np.isnan(feature)).any():
+            feature[gaps] = np.sum(feature[~gaps] / np.count_nonzero(~gaps))  # Cannot overflow.
     y, name = (np.empty(0), "") if target is None else (read[target][kept], sheet.names[target])
     return Table(X, y, names, name, np.array([row.number for row in sheet.rows])[kept], notes)
