@@ -166,6 +166,10 @@ def test_the_three_commands_on_images(run):
         ("train pets.csv --hidden 4,,2", "not a whole number"),
         ("train pets.csv --test-size 20", "not a share"),
         ("train pets.csv --out pets.csv", "would overwrite"),
+        ("train pets.csv --out two.csv", "overwrite a file that is not a model"),
+        ("train pets.csv --activation tanh", "--hidden 16"),
+        ("train pets.csv --hidden 120 84", "--hidden 120,84"),
+        ("train MNIST_sample", "write mnist-sample"),
         ("train pets.csv --out no/m", "no folder"),
         (
             "train gap.csv",
@@ -173,7 +177,8 @@ def test_the_three_commands_on_images(run):
         ),
         ("train mnist-sample --target x", "no columns"),
         ("train .", "holds neither"),
-        ("predict pets.csv m", "not a tinygrad_vn model"),
+        ("predict pets.csv gap.csv", "not a tinygrad_vn model"),
+        ("predict pets.csv m", "before the data: predict m pets.csv"),
         ("predict m gap.csv", "no column 'Giống'"),
         ("predict m new.csv", "row 2, column 1 ('Giống'): the model knows 'ta', 'tây', but not"),
         ("predict m two.csv", "no header"),
@@ -185,7 +190,7 @@ def test_the_three_commands_on_images(run):
         ("explain m pets.csv w1_1_1 --row 151", "from 1 to 150"),
         ("explain m pets.csv w1_1_1 --out why.doc", ".svg"),
         ("demo --out pets.csv", "pets.csv"),
-        ("", "required"),
+        ("", "required: {demo,train,predict,explain}"),
     ],
 )
 def test_a_mistake_is_one_line_and_a_failure(capsys, command, message):
@@ -241,3 +246,9 @@ def test_the_demo_needs_no_display_and_saves_what_it_lists():
     assert sorted(saved) == sorted(output.split("tinygrad-vn-demo:")[1].split())
     assert b"<svg" in saved["chain_rule.svg"]
     assert saved["digits.png"].startswith(b"\x89PNG")
+
+
+def test_training_again_replaces_the_model_that_out_names(run):
+    for target in ("Sales", "TV"):
+        run("train", ADS, "--target", target, "--out", "m")
+    assert tg.load("m").target_name == "TV"

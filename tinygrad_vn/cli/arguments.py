@@ -12,6 +12,8 @@ _DATA = "a CSV file; or mnist, mnist-sample, fashion-mnist, or a folder of their
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
+        if message.startswith("unrecognized") and "--" not in message:
+            message += ". Each option takes one word, as in --target Sales --hidden 120,84"
         complain(f"error: {message}. See {self.prog} --help.")
         self.exit(2)
 
@@ -20,7 +22,9 @@ def parser() -> argparse.ArgumentParser:
     """The parser. Each command is the module of its name, with a function `run(options)`."""
     top = _Parser(prog=PROGRAM, description="Train a model, and explain any one of its weights.")
     top.add_argument("--version", action="version", version=f"{PROGRAM} {__version__}")
-    commands = top.add_subparsers(dest="command", required=True)
+    commands = top.add_subparsers(
+        dest="command", required=True, metavar="{demo,train,predict,explain}"
+    )
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:
         return commands.add_parser(name, help=summary, description=summary)
@@ -41,7 +45,7 @@ def parser() -> argparse.ArgumentParser:
         add(f"--{name}", action="append", default=[], metavar="A,B", help=meaning)
     add("--task", choices=["regression", "classification"], help="default: as the target suggests")
     add("--hidden", type=_counts, metavar="120,84", help="the units of each hidden layer")
-    add("--activation", default="relu", metavar="NAME", help="of the hidden layers; default: relu")
+    add("--activation", metavar="NAME", help="of the hidden layers; default: relu")
     add("--epochs", type=_count, metavar="N", help="the most passes over the rows")
     add("--batch-size", type=_count, metavar="N", help="the rows in each step")
     add("--lr", type=float, metavar="RATE", help="the learning rate")
@@ -60,7 +64,7 @@ def parser() -> argparse.ArgumentParser:
     add("--target", metavar="COLUMN", help="default: the column that the model was trained on")
     add("--lang", choices=["en", "vi"], default="en", help="default: en")
     add("--top", type=_count, default=5, metavar="N", help="how many paths to list; default: 5")
-    add("--out", type=Path, metavar="FILE", help="also save it: .svg .png .pdf .dot .tex .txt")
+    add("--out", type=Path, metavar="FILE", help="save as .svg .png .pdf .dot .tex .txt .html")
 
     for reader in (train, predict, explain):
         add = reader.add_argument_group("reading a table").add_argument

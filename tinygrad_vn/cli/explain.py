@@ -4,15 +4,12 @@ from argparse import Namespace
 
 import numpy as np
 
-from ..nn import load
 from .console import complain
-from .files import check_output, held_out_images, table_for
+from .files import held_out_images, model_for, table_for
 
 
 def run(options: Namespace) -> None:
-    if options.out:
-        check_output(options.out, options.model, options.data)
-    model = load(options.model)
+    model = model_for(options)
     if images := held_out_images(model, options.data):
         X, y = images
     else:

@@ -10,7 +10,7 @@ from ..datasets.columns import Columns
 from ..datasets.images import LabelledImages
 from ..datasets.sheet import read_sheet
 from ..datasets.table import Table, read_like
-from ..nn import Sequential
+from ..nn import Sequential, load
 
 _IMAGE_SETS = {
     "mnist": datasets.mnist,
@@ -23,7 +23,31 @@ def image_set(data: str) -> tuple[LabelledImages, LabelledImages] | None:
     """The training and test images that DATA stands for, or None if it is a table."""
     if Path(data).is_dir() and (data not in _IMAGE_SETS or any(Path(data).glob("*ubyte*"))):
         return datasets.mnist(path=data)
-    return _IMAGE_SETS[data]() if data in _IMAGE_SETS and not Path(data).is_file() else None
+    if Path(data).is_file():
+        return None
+    if (name := data.lower().replace("_", "-")) != data and name in _IMAGE_SETS:
+        raise FileNotFoundError(f"there is no file {data}. For the images, write {name}")
+    return _IMAGE_SETS[data]() if data in _IMAGE_SETS else None
+
+
+def is_safetensors(path: Path) -> bool:
+    """Whether this is a file that starts as a model's does: a length, and then JSON."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(9)[4:] == b"\0\0\0\0{"
+
+
+def model_for(options: Namespace) -> Sequential:
+    """The model that a command uses, once its MODEL, DATA and --out are known to make sense."""
+    if options.out:
+        check_output(options.out, options.model, options.data)
+    if is_safetensors(Path(options.data)) and not is_safetensors(options.model):
+        raise ValueError(
+            f"the model comes before the data: {options.command} {options.data} {options.model}"
+        )
+    model: Sequential = load(options.model)
+    return model
 
 
 def held_out_images(model: Sequential, data: str) -> tuple[Any, Any] | None:

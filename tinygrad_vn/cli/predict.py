@@ -10,18 +10,16 @@ from typing import Any
 import numpy as np
 
 from ..datasets.cells import as_number
-from ..nn import Sequential, load
+from ..nn import Sequential
 from .console import complain
-from .files import check_output, held_out_images, table_for
+from .files import held_out_images, model_for, table_for
 
 # A spreadsheet set to another separator starts a new cell at any of these, even inside quotes.
 _FORMULA_START = re.compile(r"(^|[,;\t\r\n])(?=[\s\"]*[=+\-@＝＋－＠])")
 
 
 def run(options: Namespace) -> None:
-    if options.out:
-        check_output(options.out, options.model, options.data)
-    model = load(options.model)
+    model = model_for(options)
     if images := held_out_images(model, options.data):
         X, labels = images
         separator, mark, names = ",", ".", ["image", "label"]

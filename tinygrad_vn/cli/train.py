@@ -22,7 +22,7 @@ from ..nn import (
     Sequential,
     SoftmaxRegression,
 )
-from .files import check_output, image_set
+from .files import check_output, image_set, is_safetensors
 
 _MOST_NUMBERED_CLASSES = 10  # More whole numbers than this are likelier a count or a price.
 _LEAST_ROWS_TO_VALIDATE = 100  # A fifth of fewer rows is too few to say when to stop.
@@ -31,12 +31,22 @@ _LEAST_ROWS_TO_VALIDATE = 100  # A fifth of fewer rows is too few to say when to
 def run(options: Namespace) -> None:
     out = options.out or _free_name(Path(options.data).stem or "model")
     check_output(out, options.data)
+    _require_model_or_nothing(out)
     images = image_set(options.data)
     model, (X, y) = _on_images(options, *images) if images else _on_table(options)
     model.save(out)
     if len(X):
         _report(model, X, y)
     print(f"Saved {out}")
+
+
+def _require_model_or_nothing(out: Path) -> None:
+    """A slip such as `--out results.csv` must not cost the user that file."""
+    if out.is_file() and out.stat().st_size and not is_safetensors(out):
+        raise ValueError(
+            f"--out {out} would overwrite a file that is not a model. Give a new name, such as "
+            f"{_free_name(out.stem)}"
+        )
 
 
 def _free_name(stem: str) -> Path:
@@ -55,7 +65,7 @@ def _on_images(options: Namespace, train: Rows, test: Rows) -> tuple[Sequential,
     )
     sizes, classes = options.hidden or [120, 84], len(np.unique(y))
     print(f"Classification of {options.data} into {classes} classes")
-    layers = [*(Dense(units, options.activation) for units in sizes), Dense(classes, "softmax")]
+    layers = [*(Dense(units, _activation(options)) for units in sizes), Dense(classes, "softmax")]
     model = Sequential([Rescale(1 / 255), *layers], input_shape=X.shape[1], seed=options.seed)
     epochs, size = options.epochs or 10, options.batch_size or 64
     schedule = optim.CosineSchedule(steps=epochs * -(-len(X) // size), final=0.01)
@@ -127,12 +137,18 @@ def _model_for(features: int, classes: Any, options: Namespace) -> Sequential:
     outputs = 1 if classes is None or len(classes) == 2 else len(classes)
     if options.hidden:
         sizes, output = [features, *options.hidden, outputs], "linear" if classes is None else None
-        model = MLP(sizes, options.activation, output=output, seed=options.seed)
+        model = MLP(sizes, _activation(options), output=output, seed=options.seed)
         model.classes = classes
         return model
+    if options.activation:
+        raise ValueError("--activation is for hidden layers. Add some, as in --hidden 16")
     if classes is None:
         return LinearRegression(seed=options.seed)
     return (LogisticRegression if outputs == 1 else SoftmaxRegression)(seed=options.seed)
+
+
+def _activation(options: Namespace) -> str:
+    return options.activation or "relu"
 
 
 def _fit(model: Sequential, rows: Rows, options: Namespace) -> None:
@@ -159,7 +175,7 @@ def _announce(model: Sequential, options: Namespace, trained: int, held_out: int
             *(model.input_shape or ()),
             *(x.units for x in model.layers if isinstance(x, Dense)),
         ]
-        name = f"A {'-'.join(map(str, sizes))} {options.activation} network"
+        name = f"A {'-'.join(map(str, sizes))} {_activation(options)} network"
     print(f"{name}: training on {trained:,} rows, with {held_out:,} held out", flush=True)
 
 
