@@ -57,7 +57,7 @@ BAD_FOR_ALL = [
     ({"epochs": 0}, "epochs"),
     ({"batch_size": 2.5}, "batch_size"),
     ({"lr": -1}, "learning rate"),
-    ({"callbacks": [EarlyStopping]}, "a callback is"),
+    ({"callbacks": [EarlyStopping]}, "calling it: EarlyStopping"),
     ({"callbacks": [EarlyStopping()], "lr": 0.5}, "need validation_split"),
     ({"callbacks": EarlyStopping(), "X": pd.DataFrame(99 * X, columns=[*"pqrs"])}, "val_loss"),
 ]

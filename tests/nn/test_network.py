@@ -126,7 +126,7 @@ def test_layers_that_were_refused_can_be_used_again():
         (lambda: Dense(2, "rleu"), "choose from.*relu"),
         (lambda: Dense(0), "units"),
         (lambda: Dropout(1), "dropout rate"),
-        (lambda: Sequential([Dense]), r"Dense\(10\)"),
+        (lambda: Sequential([Dense]), r"is a class.*calling it: Dense\("),
         (lambda: Sequential([Dense(1)]).summary(), "no weights yet"),
         (lambda: Sequential().predict([[1]]), "no layers"),
         (lambda: Sequential([Dense(1)]).fit([1], [1]), "compile"),

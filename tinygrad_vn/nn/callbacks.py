@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..checks import number, whole_number
+from .usage import require_instance
 
 
 class Callback:
@@ -35,7 +36,8 @@ class _Function(Callback):
 
 def as_callback(given: Any) -> Callback:
     """A callback as it is, and a function as one."""
-    if not isinstance(given, Callback) and (isinstance(given, type) or not callable(given)):
+    require_instance(given)
+    if not isinstance(given, Callback) and not callable(given):
         raise TypeError(
             f"a callback is a Callback or a function(model, epoch, logs), not {given!r}"
         )

@@ -81,7 +81,7 @@ def batch_shape(shape: Shape, input_shape: Shape | None) -> tuple[Shape, bool]:
     if shape == input_shape:
         return (1, *shape), True
     hint = ""
-    if math.prod(shape[1:]) == math.prod(input_shape):
+    if math.prod(input_shape) in (math.prod(shape[1:]), math.prod(shape)):
         hint = f" Write X.reshape(-1, {', '.join(map(str, input_shape))})."
     elif shape[:-1] == input_shape:
         hint = " Samples go in rows: did you mean X.T?"

@@ -13,6 +13,7 @@ from ..engine.ops import Shape
 from ..engine.value import Value
 from .data import features, in_blocks
 from .module import Module
+from .usage import usage
 
 ACTIVATIONS: dict[str, Callable[[Any], Any] | None] = {
     "linear": None,
@@ -48,6 +49,7 @@ class Dense(Module):
     w: Value
     b: Value
 
+    @usage("Dense(10, activation='relu', input_shape=(784,))")
     def __init__(
         self,
         units: int,
@@ -56,6 +58,10 @@ class Dense(Module):
         input_shape: Any = None,
     ) -> None:
         self.units, self.input_shape = whole_number("units", units), sample_shape(input_shape)
+        if isinstance(activation, int):
+            raise TypeError(
+                f"Dense finds its number of inputs itself. Give only the units: Dense({activation})"
+            )
         function = activation
         if not callable(activation):
             function = choice("activation", activation or "linear", ACTIVATIONS)

@@ -18,6 +18,7 @@ from .divergence import likely_cause
 from .layers import Dense
 from .model import Sequential
 from .objective import LOSSES
+from .usage import usage
 from .weights import Entry, Weights
 from .whitening import WhitenedDescent
 
@@ -51,7 +52,7 @@ class _UntilFlat(Callback):
                 f"{type(model).__name__} did not converge in {len(model.history['loss'])} epochs: "
                 f"the loss still has a slope of {slope:.2g}. Allow more epochs, or fit again.",
                 ConvergenceWarning,
-                stacklevel=6,
+                stacklevel=7,
             )
 
 
@@ -71,6 +72,7 @@ class _LinearModel(Sequential):
     _plain_lr: float | None = None  # That of the latest `fit(lr=…)`, for `explain`'s update line.
     converged: bool | None = None  # None unless the latest `fit` chose its own rate.
 
+    @usage("LogisticRegression().fit(X, y)")
     def __init__(self, *, seed: int | None = None, dtype: Any = "float64") -> None:
         super().__init__(seed=seed, dtype=dtype)
         self.compile(loss=self._loss)
@@ -173,6 +175,7 @@ class LinearRegression(_LinearModel):
 
     _loss, _plain_epochs, _output_label = "mse", 50, "h"
 
+    @usage("LinearRegression().fit(X, y)")
     def __init__(
         self, theta: Any = None, seed: int | None = None, *, dtype: Any = "float64"
     ) -> None:

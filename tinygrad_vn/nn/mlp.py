@@ -14,6 +14,7 @@ from .layers import Dense, Rescale, Standardize, mean_and_std
 from .model import Sequential
 from .module import Module
 from .network import Network
+from .usage import usage
 
 _LOSSES = {"sigmoid": "binary_crossentropy", "softmax": "categorical_crossentropy", "linear": "mse"}
 
@@ -35,6 +36,7 @@ class MLP(Sequential):
 
     _flat_output = True
 
+    @usage("MLP([2, 3, 3, 1], activation='sigmoid', seed=0)")
     def __init__(
         self,
         sizes: Sequence[int],

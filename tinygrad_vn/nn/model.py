@@ -19,6 +19,7 @@ from .predictor import Predictor, column_names
 from .steps import is_all_builtin
 from .training import Training
 from .undo import undone_on_error
+from .usage import require_instance, usage
 
 if TYPE_CHECKING:
     from ..chain_rule import Drawing, Explanation, Page
@@ -41,6 +42,7 @@ class Sequential(Predictor):
         target_name: The column that it predicts, for the command line.
     """
 
+    @usage("Sequential([Dense(8, 'relu'), Dense(1)], input_shape=(3,))")
     def __init__(
         self,
         layers: Iterable[Module] = (),
@@ -54,6 +56,7 @@ class Sequential(Predictor):
         self.optimizer: optim.Optimizer | None = None
         self._epochs_done = 0
 
+    @usage("model.compile(loss='mse', optimizer='adam', metrics=['mae'])")
     def compile(
         self,
         *,
@@ -68,6 +71,7 @@ class Sequential(Predictor):
             optimizer: One from `tg.optim`, or "sgd", "adam" or "adamw" with its defaults.
             metrics: Any of "accuracy", "mse" and "mae".
         """
+        require_instance(optimizer)
         if not isinstance(optimizer, optim.Optimizer):
             optimizer = choice("optimizer", optimizer, optim.BY_NAME)()
         if optimizer.given_params and set(optimizer.params) != set(self.parameters()):
@@ -78,6 +82,7 @@ class Sequential(Predictor):
         self.objective, self.optimizer = Objective.of(loss, metrics), optimizer
         return self
 
+    @usage("model.fit(X, y, epochs=10, batch_size=32, lr=0.01)")
     def fit(
         self,
         X: Any,
@@ -140,6 +145,7 @@ class Sequential(Predictor):
             training.run(epochs, hooks, self._verbose if verbose is None else bool(verbose))
         return self
 
+    @usage("model.explain(x, y, 'w1_2_1')")
     def explain(
         self,
         x: Any,

@@ -16,6 +16,7 @@ from .data import Array, as_numbers, batch_shape, features
 from .layers import Dense, sample_shape
 from .module import Module, building, training_mode
 from .undo import undone_on_error
+from .usage import require_instance
 from .weights import Weights
 
 
@@ -57,8 +58,12 @@ class Network(Module):
     def _arrange(self, layers: list[Module], keep: int = 0) -> None:
         """Take these layers, of which the first `keep` are known to fit, and build what can be."""
         for layer in layers[keep:]:
+            require_instance(layer)
             if not isinstance(layer, Module):
-                raise TypeError(f"a layer is a tg.nn.Module, such as Dense(10), not {layer!r}")
+                raise TypeError(
+                    f"a layer is a tg.nn.Module, such as Dense(10), not {layer!r}. An activation "
+                    'goes inside its layer: Dense(10, "relu").'
+                )
         input_shape = self.input_shape or (layers[0].input_shape if layers else None)
         layers = [inner for layer in layers for inner in _unpacked(layer)]
         with undone_on_error(layers[keep:]):

@@ -148,8 +148,10 @@ def encode(
             raise ValueError(f"model.classes has {len(known)} labels for {count} classes")
         if text != (known.dtype.kind == "U") or not (fits := np.isin(y, known)).all():
             row = 0 if text != (known.dtype.kind == "U") else int(np.argmin(fits))
+            from_one = classes is None and not text and (y.min(), y.max()) == (1, count)
             raise ValueError(
                 f"y[{row}] is {y[row].item()!r}, but this model's labels are {_some(known)}"
+                + ". Classes are counted from 0: pass y - 1." * from_one
             )
         order = np.argsort(known).astype(np.int32)
         numbers = order[np.searchsorted(known, y, sorter=order)]
@@ -159,12 +161,24 @@ def encode(
         raise ValueError(f"y has shape {y.shape}, but the model gives shape {(len(y), *output)}")
     if objective.is_crossentropy and not 0 <= y.min() <= y.max() <= 1:
         row = np.argwhere((y < 0) | (y > 1))[0][0]
-        raise ValueError(f"y[{row}] is {y[row]}, but cross-entropy needs labels from 0 to 1")
+        raise ValueError(
+            f"y[{row}] is {y[row]}, but cross-entropy needs labels from 0 to 1"
+            + (f". {_advice_for_one_output(np.unique(y))}" if width == 1 else "")
+        )
     if objective.loss is losses.categorical_crossentropy:
         off = np.abs(y.sum(axis=-1, dtype=np.float64) - 1) > 1e-3
         if off.any():
             raise ValueError(f"y[{np.argwhere(off)[0][0]}] is not one-hot: it must add up to 1")
     return y.reshape(len(y), *output), classes
+
+
+def _advice_for_one_output(labels: Array) -> str:
+    if len(labels) <= 2:
+        return f"Pass y == {labels[-1]} in place of y."
+    return (
+        f"One output tells two classes apart, and y has {len(labels)} values. Give the model a "
+        "softmax with one unit for each class, or a linear output to predict values."
+    )
 
 
 def _some(labels: Array) -> str:

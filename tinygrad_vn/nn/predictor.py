@@ -1,5 +1,6 @@
 """A network that meets data: checking it, predicting from it, and scoring the predictions."""
 
+import math
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -37,8 +38,11 @@ class Predictor(Network):
     def __call__(self, x: Any, training: bool | None = None) -> Value:
         return super().__call__(self._in_fitted_order(x), training)
 
-    def predict(self, X: Any) -> Array:
-        """The outputs, values or probabilities, of shape (m, *output_shape)."""
+    def predict(self, X: Any, *, verbose: object = None) -> Array:
+        """The outputs, values or probabilities, of shape (m, *output_shape).
+
+        It prints nothing. `verbose` is accepted, here and in `evaluate`, so that Keras code runs.
+        """
         size, one_row = self._kept.get("one row", (-1, None))
         if type(X) is np.ndarray and X.size == size and X.dtype.kind in "fiu":
             return one_row(X)  # type: ignore[no-any-return]
@@ -94,7 +98,13 @@ class Predictor(Network):
         return labels[0] if single else labels  # type: ignore[no-any-return]
 
     def evaluate(
-        self, X: Any, y: Any, batch_size: int | None = None, *, sample_weight: Any = None
+        self,
+        X: Any,
+        y: Any,
+        batch_size: int | None = None,
+        *,
+        sample_weight: Any = None,
+        verbose: object = None,
     ) -> dict[str, float]:
         """The loss and the metrics over all rows. `batch_size` changes only the memory used."""
         size = None if batch_size is None else whole_number("batch_size", batch_size)
@@ -145,6 +155,11 @@ class Predictor(Network):
             classes = self.classes
         self.build(rows.shape[1:])
         self._check_output(objective)
+        if single and given.size not in (1, math.prod(self.output_shape)):
+            raise ValueError(
+                f"X is one sample, but y has shape {np.shape(y)}. Pass that sample's target, as "
+                "in X[0], y[0], or all the rows of both."
+            )
         if given.dtype.kind == "U" and classes is None and not learning and self._classifies:
             raise ValueError("y holds text labels, but this model was not fitted on any")
         encoded, classes = encode(given, self.output_shape, objective, classes, self._classifies)

@@ -1,5 +1,6 @@
 """A model's steps, with the loop that runs them: compiled if that is allowed and possible."""
 
+from contextlib import suppress
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
@@ -43,8 +44,10 @@ class Steps:
         self.loop: Any = self.values
         if jit and find_spec("llvmlite"):
             from ..compiler import Loop
+            from ..compiler.graph import TooLarge
 
-            self.loop = Loop(self.values.state, self.values)
+            with suppress(TooLarge):  # Thousands of tensors run eagerly, as a long step does.
+                self.loop = Loop(self.values.state, self.values)
 
     @classmethod
     def of(cls, model: Any, optimizer: Optimizer | None, jit: bool) -> "Steps":
