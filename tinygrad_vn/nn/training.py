@@ -90,7 +90,8 @@ class Training:
             return []
         self.values.write(self.good.state)
         self._count_epochs()
-        answers = [hook(self.model, *args) for hook in hooks]
+        # Not a comprehension: in Python 3.11 alone it is a frame, which shifts a hook's warning.
+        answers = list(map(lambda hook: hook(self.model, *args), hooks))  # noqa: C417
         if not self.steps.are_current():
             self.optimizer.attach(self.model.parameters())
             self._take(Steps.of(self.model, self.optimizer, self.steps.jit))
