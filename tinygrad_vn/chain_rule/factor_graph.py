@@ -13,6 +13,7 @@ import numpy as np
 from ..engine.node import Call, Node, ancestors
 from .links import Array, Links, chain, feeding, links_of, require_room
 
+MAX_OPERATIONS = 300_000  # Each takes about 6 kB, however few its links.
 _MAX_ROUTE_STEPS = 200
 
 
@@ -52,6 +53,7 @@ class FactorGraph:
         stations: The first id of each station.
         factors: For each later node, the links from ids to its entries, sorted by entry.
         links: For each later node, the links from each of its own inputs.
+        room: What it counts against the limit on links.
     """
 
     def __init__(
@@ -63,6 +65,11 @@ class FactorGraph:
         until: Container[Node] | None = None,
     ) -> None:
         nodes = between(weight, loss)
+        if len(nodes) > MAX_OPERATIONS:
+            raise MemoryError(
+                f"{len(nodes) - 1:,} operations lie between this weight and the loss, and an "
+                f"explanation holds under {MAX_OPERATIONS:,}. Explain it on fewer samples."
+            )
         detail = detail or not any(node._label for node in nodes[1:-1])
         self.loss, self.weight, self.start = loss, weight, entry
         self.stations: dict[Node, int] = {weight: 0}
@@ -70,13 +77,15 @@ class FactorGraph:
         self.factors: dict[Node, Links] = {}
         self.links: dict[Node, dict[int, Links]] = {}
 
-        reached, held = {weight: np.array([entry])}, 0
+        reached, held, self.room = {weight: np.array([entry])}, 0, 0
         for node in nodes[1:]:
             if node.size and (parts := self._arriving(node, reached)):
                 self.factors[node] = factors = _add_parallel(Links.joined(parts), self.size)
                 reached[node] = factors.target[run_starts(factors.target)]
                 held += len(factors.target)
-                require_room(held // 2)  # Finished links need no working copies.
+                # Finished links need no working copies.
+                self.room = max(self.room, held // 2, *(len(part.source) for part in parts))
+                require_room(self.room)
                 if node is loss or ((detail or node._label) if until is None else node in until):
                     self.stations[node], self.size = self.size, self.size + node.size
                     if until is not None:
