@@ -77,8 +77,10 @@ def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Any
 @implements(np.interp)
 def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
     x, xp, fp = (array(y, np.float64) for y in (x, xp, fp))
-    if xp.ndim != 1 or xp.shape != fp.shape or not xp.size:
+    if xp.ndim != 1 or xp.shape != fp.shape:
         raise ValueError(f"np.interp needs two equally long vectors, not {xp.shape}, {fp.shape}")
+    if not xp.size:  # NumPy refuses this, except that new versions allow it for an empty x.
+        return x + np.interp(np.zeros(x.shape), [], [])
     inside = fp[0]
     if len(xp) > 1:
         i = np.clip(np.searchsorted(xp, x, side="right"), 1, len(xp) - 1)
