@@ -4,11 +4,14 @@ import hashlib
 import json
 import os
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from .allowance import Exceeded, allowance_for
 from .data import Array
 
 FORMAT = 1
@@ -51,7 +54,25 @@ def write(path: str | os.PathLike[str], record: dict[str, Any], arrays: dict[str
         draft.unlink(missing_ok=True)
 
 
-def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, Array]]:
+@contextmanager
+def opened(path: str | os.PathLike[str]) -> Iterator[tuple[dict[str, Any], dict[str, Array]]]:
+    """The record and the arrays, for a `with` block that makes a model of them.
+
+    Anyone can compute a checksum, so the record may still hold anything.
+    """
+    record, arrays = _read(path)
+    try:
+        with allowance_for(arrays.values()):
+            yield record, arrays
+    except Exceeded:
+        raise ValueError(
+            f"{path} does not match its model: the layers need far more numbers than it holds"
+        ) from None
+    except (LookupError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
+        raise ValueError(f"{path} describes a model that cannot be made: {error!r}") from error
+
+
+def _read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, Array]]:
     """The record and the arrays, or an error that says what is wrong with the file."""
     from safetensors import SafetensorError, safe_open
 
@@ -63,7 +84,7 @@ def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, Array]
             if text is None:
                 raise ValueError(f"{path} is a safetensors file, but not a tinygrad_vn model")
             arrays = {name: archive.get_tensor(name) for name in archive.keys()}  # noqa: SIM118
-        record = dict(json.loads(text))
+        record = {**json.loads(text)}
         if record["format"] > FORMAT:
             raise ValueError(
                 f"{path} has format {record['format']}, from a newer tinygrad_vn. This one reads "
@@ -76,7 +97,7 @@ def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, Array]
                 f"{path} is not a tinygrad_vn model, nor any safetensors file"
             ) from None
         raise ValueError(f"{path} is cut short or damaged: {error}") from None
-    except (json.JSONDecodeError, KeyError, TypeError, AttributeError):
+    except (json.JSONDecodeError, KeyError, TypeError, AttributeError, RecursionError):
         whole = False
     if not whole:
         raise ValueError(f"{path} is damaged: its contents do not match its checksum")

@@ -11,6 +11,7 @@ from ..checks import choice, number, whole_number
 from ..engine import activations
 from ..engine.ops import Shape
 from ..engine.value import Value
+from .allowance import claim
 from .data import features, in_blocks
 from .module import Module
 from .usage import usage
@@ -82,6 +83,7 @@ class Dense(Module):
             self.w.label, self.b.label = f"w{self._mark}", f"b{self._mark}"
 
     def build(self, input_shape: Shape, rng: np.random.Generator) -> None:
+        claim(math.prod(input_shape[:-1]) * self.units, weights=input_shape[-1] * self.units)
         limit = math.sqrt(6 / (input_shape[-1] + self.units))
         self.w = Value(rng.uniform(-limit, limit, (input_shape[-1], self.units)), f"w{self._mark}")
         self.b = Value(np.zeros(self.units), f"b{self._mark}")
@@ -149,6 +151,12 @@ class Rescale(Module):
         self.scale, self.offset = _one_or_each("scale", scale), _one_or_each("offset", offset)
         self.input_shape = sample_shape(input_shape)
 
+    def build(self, input_shape: Shape, rng: np.random.Generator) -> None:
+        width = (
+            max(input_shape[-1], np.size(self.scale), np.size(self.offset)) if input_shape else 1
+        )
+        claim(math.prod(input_shape[:-1]) * width)
+
     def forward(self, x: Value) -> Value:
         scale, offset = (
             np.array(n, x.dtype) if isinstance(n, list) else n for n in (self.scale, self.offset)
@@ -171,6 +179,7 @@ class Standardize(Module):
         self.input_shape = sample_shape(input_shape)
 
     def build(self, input_shape: Shape, rng: np.random.Generator) -> None:
+        claim(0, weights=2 * math.prod(input_shape))
         self.mean = Value(np.zeros(input_shape), requires_grad=False)
         self.std = Value(np.ones(input_shape), requires_grad=False)
         self.rows = Value(0.0, requires_grad=False)  # How many were measured.

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from .. import optim
+from ..checks import whole_number
 from . import archive
 from .data import Array
 from .layers import LAYERS
@@ -28,11 +29,17 @@ def load(
     Args:
         custom_layers: Your own `Module` classes in the model, as a list or by their saved names.
     """
-    record, arrays = archive.read(path)
-    if "model" not in record:
-        raise ValueError(f"{path} holds only weights. Make the model and call its load_weights.")
     if not isinstance(custom_layers, Mapping):
         custom_layers = {kind.__name__: kind for kind in custom_layers}
+    with archive.opened(path) as (record, arrays):
+        return _model_of(record, arrays, custom_layers, path)
+
+
+def _model_of(
+    record: dict[str, Any], arrays: dict[str, Array], custom_layers: Mapping[str, Any], path: Path
+) -> Any:
+    if "model" not in record:
+        raise ValueError(f"{path} holds only weights. Make the model and call its load_weights.")
     model = _revive(record["model"], {"layer": _BUILTIN, "custom_layer": custom_layers}, path)
     restore_weights(model, record, arrays, path)
     if record["objective"]:
@@ -42,7 +49,7 @@ def load(
         _restore_optimizer(model, record["optimizer"], arrays, path)
     for name, value in model.named_values().items():
         value.requires_grad = name not in record["frozen"]
-    model._epochs_done = record["epochs_done"]
+    model._epochs_done = whole_number("epochs_done", record["epochs_done"], least=0)
     model.history = {name: arrays[f"history.{name}"].tolist() for name in record["history"]}
     if "theta_path" in arrays:
         model.theta_path = arrays["theta_path"]

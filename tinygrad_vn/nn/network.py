@@ -12,6 +12,7 @@ from ..engine.mode import no_grad
 from ..engine.ops import ASTYPE, Shape
 from ..engine.payload import copy_of
 from ..engine.value import Value
+from .allowance import claim
 from .data import Array, as_numbers, batch_shape, features
 from .layers import Dense, sample_shape
 from .module import Module, building, training_mode
@@ -80,6 +81,7 @@ class Network(Module):
                 raise ValueError(
                     f"layer {i + 1} has input_shape={layer.input_shape}, but gets shape {shape}"
                 )
+            claim(math.prod(shape))
             rng = np.random.default_rng([self.seed, 0, i])
             with (
                 no_grad(),

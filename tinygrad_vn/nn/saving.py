@@ -9,6 +9,7 @@ import numpy as np
 from .. import optim
 from ..engine.value import Value
 from . import archive
+from .allowance import claim
 from .data import Array
 from .layers import Rescale
 from .module import Module, is_builtin
@@ -118,14 +119,14 @@ def save_weights(model: "Sequential", path: Path) -> None:
 
 def load_weights(model: "Sequential", path: Path) -> None:
     """Give `model` the weights in a file."""
-    record, arrays = archive.read(path)
-    model._meet_file(record, arrays)
-    restore_weights(model, record, arrays, path)
-    if record["rescale"] != _rescaling(model):
-        raise ValueError(
-            f"{path} does not match this model: the scale and offset of its Rescale layers are "
-            f"{record['rescale'] or 'absent'}, and the model's are {_rescaling(model) or 'absent'}"
-        )
+    with archive.opened(path) as (record, arrays):
+        model._meet_file(record, arrays)
+        restore_weights(model, record, arrays, path)
+        if record["rescale"] != (ours := _rescaling(model)):
+            raise ValueError(
+                f"{path} does not match this model: the scale and offset of its Rescale layers are "
+                f"{record['rescale'] or 'absent'}, and the model's are {ours or 'absent'}"
+            )
 
 
 def restore_weights(
@@ -136,6 +137,9 @@ def restore_weights(
     restore(
         model.named_values(), {k: v for k, v in arrays.items() if not k.startswith(others)}, path
     )
+    # NumPy gives every name the room of the longest.
+    names = np.array(record["classes"], object).ravel()
+    claim(len(names) * max(len(str(name)) for name in names))
     model.classes = None if record["classes"] is None else np.array(record["classes"])
     model.feature_names, model.target_name = record["feature_names"], record["target_name"]
 
