@@ -151,6 +151,17 @@ def test_your_own_layer_is_never_taken_for_the_librarys(path):
     assert np.array_equal(tg.load(path, custom_layers=[Dense]).predict(X), expected)
 
 
+def test_a_layer_that_is_used_twice_comes_back_as_one(path):
+    shared = Dense(4, "tanh")
+    model = Sequential([Dense(4), shared, shared], input_shape=4)
+    twin = through_a_file(model, path)
+    assert twin.layers[1] is twin.layers[2]
+    assert_same_weights(twin, model)
+    model.layers[0].w = shared.w
+    with pytest.raises(TypeError, match="share a Value"):
+        model.save(path)
+
+
 def test_code_is_never_saved(path):
     with pytest.raises(TypeError, match="holds no code"):
         Sequential([Dense(1, lambda z: z * z)], input_shape=4).save(path)

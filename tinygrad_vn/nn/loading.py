@@ -40,7 +40,7 @@ def _model_of(
 ) -> Any:
     if "model" not in record:
         raise ValueError(f"{path} holds only weights. Make the model and call its load_weights.")
-    model = _revive(record["model"], {"layer": _BUILTIN, "custom_layer": custom_layers}, path)
+    model = _revive(record["model"], {"layer": _BUILTIN, "custom_layer": custom_layers}, path, [])
     restore_weights(model, record, arrays, path)
     if record["objective"]:
         loss, reduction, metrics = record["objective"]
@@ -73,21 +73,25 @@ def _restore_optimizer(
     restore(state, {name: arrays[name] for name in state}, path)
 
 
-def _revive(x: Any, classes: dict[str, Mapping[str, Any]], path: Path) -> Any:
+def _revive(x: Any, classes: dict[str, Mapping[str, Any]], path: Path, seen: list[Module]) -> Any:
     """The opposite of `saving._plain`."""
     if isinstance(x, list):
-        return [_revive(item, classes, path) for item in x]
+        return [_revive(item, classes, path, seen) for item in x]
     if not isinstance(x, dict):
         return x
     ((kind, content),) = x.items()
+    if kind == "same":
+        return seen[content]
     if kind not in classes:
-        return (tuple if kind == "tuple" else dict)(_revive(content, classes, path))
+        return (tuple if kind == "tuple" else dict)(_revive(content, classes, path, seen))
     name, config = content
     if (made := classes[kind].get(name)) is None:
         raise ValueError(f"{path} has a layer of your own: tg.load(path, custom_layers=[{name}])")
-    config = {key: _revive(item, classes, path) for key, item in config.items()}
-    if not issubclass(made, Sequential):
-        return made(**config)
-    model = made.__new__(made)
-    Sequential.__init__(model, **config)
-    return model
+    config = {key: _revive(item, classes, path, seen) for key, item in config.items()}
+    if issubclass(made, Sequential):
+        module = made.__new__(made)
+        Sequential.__init__(module, **config)
+    else:
+        module = made(**config)
+    seen.append(module)
+    return module

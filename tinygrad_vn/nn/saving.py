@@ -21,18 +21,22 @@ if TYPE_CHECKING:
 Path = str | os.PathLike[str]
 
 
-def _plain(x: Any, owner: str) -> Any:
+def _plain(x: Any, owner: str, seen: list[Module]) -> Any:
     """A setting as JSON. Whatever is not a list or a single item becomes a dict with one key."""
     if isinstance(x, Module):
+        if x in seen:  # A layer that is used twice must come back as one.
+            return {"same": seen.index(x)}
         # The two kinds keep a student's own `Dense` from coming back as the library's.
         kind, name = "layer" if is_builtin(x) else "custom_layer", type(x).__name__
-        return {kind: [name, {key: _plain(item, name) for key, item in x.config().items()}]}
+        config = {key: _plain(item, name, seen) for key, item in x.config().items()}
+        seen.append(x)
+        return {kind: [name, config]}
     if isinstance(x, list):
-        return [_plain(item, owner) for item in x]
+        return [_plain(item, owner, seen) for item in x]
     if isinstance(x, tuple):
-        return {"tuple": _plain(list(x), owner)}
+        return {"tuple": _plain(list(x), owner, seen)}
     if isinstance(x, dict):
-        return {"dict": [_plain(list(pair), owner) for pair in x.items()]}
+        return {"dict": [_plain(list(pair), owner, seen) for pair in x.items()]}
     if isinstance(x, np.generic):
         return x.item()
     if x is None or isinstance(x, int | float | str):
@@ -93,9 +97,12 @@ def _optimizer_record(optimizer: optim.Optimizer | None) -> dict[str, Any] | Non
 def save(model: "Sequential", path: Path) -> None:
     """Write all that `tg.load` needs to go on where `model` is now."""
     record, arrays = _weights_part(model)
+    ours = [v for x in set(model.layers) if is_builtin(x) for v in x.named_values().values()]
+    if len(set(ours)) < len(ours):
+        raise TypeError("cannot save a model in which two layers share a Value. Use save_weights.")
     optimizer = _optimizer_record(model.optimizer)
     record |= {
-        "model": _plain(model, type(model).__name__),
+        "model": _plain(model, type(model).__name__, []),
         "frozen": [name for name, v in model.named_values().items() if not v.requires_grad],
         "objective": _objective_record(model.objective),
         "optimizer": optimizer,
