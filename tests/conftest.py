@@ -1,7 +1,10 @@
 import os
 import signal
 
+import pytest
 from hypothesis import settings
+
+from tinygrad_vn.chain_rule import render
 
 # HYPOTHESIS_PROFILE=long searches further, from fresh seeds.
 settings.register_profile("quick", max_examples=5, derandomize=True, deadline=None, database=None)
@@ -10,3 +13,14 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 os.environ.setdefault("MPLBACKEND", "Agg")
 # A shell starts a background job with Ctrl-C ignored, and some tests send one.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """On a machine with no Graphviz of either kind, a test that comes to a picture is skipped."""
+    try:
+        return (yield)
+    except RuntimeError as error:
+        if "pictures need Graphviz" in str(error) and not render._commands("svg"):
+            pytest.skip("needs pygraphviz or the dot program")
+        raise

@@ -238,6 +238,8 @@ def test_with_no_graphviz_the_demo_saves_its_graphs_as_dot(monkeypatch, capsys):
 
 
 def test_the_demo_needs_no_display_and_saves_what_it_lists():
+    if not shutil.which("dot"):
+        pytest.importorskip("pygraphviz")
     output = command("demo", PYTHONIOENCODING="cp1252", MPLBACKEND="").decode("cp1252")
     assert "[0.3711, 1.2878]" in output
     assert "Path 3 of 3" in output

@@ -4,7 +4,10 @@ import pytest
 
 from tinygrad_vn.compiler import target
 
-pytest.importorskip("llvmlite")
+
+@pytest.fixture(autouse=True, scope="session")
+def needs_llvmlite():
+    pytest.importorskip("llvmlite")
 
 
 @pytest.fixture(params=["host", "avx2", "baseline"])

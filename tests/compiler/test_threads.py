@@ -3,13 +3,15 @@ import os
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
-import llvmlite.binding as llvm
 import numpy as np
 import pytest
 
 import tinygrad_vn as tg
 from tinygrad_vn import threads
-from tinygrad_vn.compiler import native, target, tuner
+from tinygrad_vn.compiler import target, tuner
+
+llvm = pytest.importorskip("llvmlite.binding")
+native = pytest.importorskip("tinygrad_vn.compiler.native")
 
 
 def train(filled=1.0, jit=True):

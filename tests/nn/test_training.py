@@ -66,6 +66,8 @@ def test_compiled_training_equals_eager(kind, schedule, loss, activation, rate, 
 
 
 def test_fit_compiles_unless_the_step_holds_the_users_code(monkeypatch):
+    pytest.importorskip("llvmlite")
+
     class Twice(Module):
         def forward(self, x):
             return 2 * x
