@@ -113,6 +113,14 @@ def test_a_full_cache_needs_no_request_and_no_write(use_mirrors, server, cache):
     assert folder.stat().st_mtime_ns == modified
 
 
+def test_whoever_can_read_the_cache_can_read_its_files(use_mirrors, cache):
+    use_mirrors("good")
+    (cache / "mnist").mkdir(parents=True)
+    (cache / "mnist").chmod(0o755)
+    mnist()
+    assert {file.stat().st_mode & 0o444 for file in (cache / "mnist").iterdir()} == {0o444}
+
+
 def test_a_damaged_cached_file_is_replaced(use_mirrors, cache, archives):
     use_mirrors("good")
     mnist()

@@ -29,7 +29,10 @@ def fetch(source: Source) -> Path:
     """The cache folder of `source`, after downloading any file that is missing or damaged."""
     folder = cache_folder(source)
     for name in source.checksums:
+        new = not (folder / name).exists()
         _fetch_file(source, name, folder)
+        if new:  # pooch leaves it private, and a class could not share the teacher's cache.
+            (folder / name).chmod(folder.stat().st_mode & 0o644)
     return folder
 
 
