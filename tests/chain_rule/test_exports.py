@@ -84,6 +84,11 @@ def test_latex_compiles_with_many_paths_odd_numbers_and_any_script(tmp_path):
     assert "[U+91CD]" in compiled(why, tmp_path)
 
 
+def test_latex_keeps_a_paths_result_on_the_page_of_its_factors():
+    why = tg.explain(*fork())
+    assert why.latex().count("\\end{array}$}\n\n\\nopagebreak") >= len(why.paths) > 1
+
+
 def test_the_latex_body_has_no_preamble():
     why = tg.explain(*fork())
     assert why.latex(document=False) in why.latex()

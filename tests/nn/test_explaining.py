@@ -5,6 +5,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import tinygrad_vn as tg
+from tinygrad_vn.chain_rule import links
 from tinygrad_vn.chain_rule.expression import evaluate
 from tinygrad_vn.nn import Dense, Dropout, Flatten, Module, Rescale, Sequential
 
@@ -286,3 +287,26 @@ def test_the_loss_is_written_as_in_the_lesson(outputs, formula):
 def test_a_constant_fraction_is_cancelled():
     why = tg.MLP([2, 2], output="linear", seed=0).explain([X, X, X], np.zeros((3, 2)), "b1_1")
     assert why.paths[0].factors[0].formula == "(1/m)(ŷ₁ − y₁)"
+
+
+def test_the_forward_pass_gives_every_number_that_its_formulas_use(model):
+    forward = model.explain(X, Y, "w3_1_1").text().split("The only path")[0]
+    for given in ("a⁽²⁾₂ = 0.", "w⁽³⁾₂₁ = −1.5", "w⁽³⁾₃₁ = 0.5", "b⁽³⁾₁ = 0.1", "y = 1"):
+        assert forward.count(given) == 1
+
+
+def test_a_whole_tensor_in_a_formula_is_given_no_number():
+    assert (
+        "nan" not in tg.MLP([30, 30, 20], seed=0).explain(np.ones(30), 3, "w1_1_1").text().lower()
+    )
+
+
+def test_too_large_a_batch_is_refused_with_a_size_that_fits(model, monkeypatch):
+    monkeypatch.setattr(links, "MAX_LINKS", 5000)
+    rows, labels = np.tile(X, (2000, 1)), np.ones(2000)
+    with pytest.raises(MemoryError, match="at most about"):
+        model.explore(rows, labels)
+    with pytest.raises(MemoryError, match="at most about") as caught:
+        model.explain(rows, labels, "w1_1_1")
+    size = int(str(caught.value).split()[-1].rstrip("."))
+    assert model.explain(rows[:size], labels[:size], "w1_1_1").path_count == 3 * size

@@ -148,28 +148,32 @@ class Derivation:
         return Heading(self.words(topic), topic)
 
     def _forward(self) -> Iterator[Block]:
+        """Each point's formula, after the numbers that a reader needs to check it."""
         ends = {self.weight.id, self.loss.id}
         batch = [Symbol("m", m)] if (m := self.notation.samples or 1) > 1 else []
         everywhere = [self.weight.symbol, *batch]
-        if any(path.sample for path in self.paths):
+        if by_sample := any(path.sample for path in self.paths):
             yield Values(everywhere)
         for sample in dict.fromkeys([path.sample for path in self.paths] or [None]):
             paths = [path for path in self.paths if path.sample == sample]
-            points = {p.id: p for path in paths for p in path.points if p.id not in ends}
+            by_id = {p.id: p for path in paths for p in path.points if p.id not in ends}
+            points = [by_id[id] for id in sorted(by_id)]
+            listed = {*everywhere, self.loss.symbol, *(p.symbol for p in points)}
+            needs = {p.id: _take_new([p.definition], listed) for p in points}
+            for_loss = [] if by_sample else _take_new([self.loss.definition], listed)
             factors = [f for path in paths for f in path.abridged[::-1] if isinstance(f, Factor)]
-            listed = {*everywhere, self.loss.symbol, *(p.symbol for p in points.values())}
-            given = {s: s for f in factors for s in symbols_in(f.expression) if s not in listed}
+            given = _take_new([f.expression for f in factors], listed)
             if sample:
                 yield Note(self.words("sample", n=sample).capitalize() + ":")
             plain = [*([] if sample else everywhere), *given]
-            for _, point in sorted(points.items()):
+            for point in points:
                 if point.definition is None:
                     plain.append(point.symbol)
                     continue
-                yield from [Values(plain)] * bool(plain)
+                yield from _values([*plain, *needs[point.id]])
                 yield _defined(point)
                 plain = []
-            yield from [Values(plain)] * bool(plain)
+            yield from _values([*plain, *for_loss])
         yield _defined(self.loss)
 
     def _path(self, n: int, path: Path) -> Iterator[Block]:
@@ -241,6 +245,18 @@ def _number(factor: Factor | Gap) -> Expr:
 
 def _product_of(factors: Sequence[Factor | Gap]) -> float:
     return math.prod(factor.value for factor in factors)
+
+
+def _take_new(formulas: Sequence[Expr | None], listed: set[Symbol]) -> list[Symbol]:
+    """The named numbers in `formulas` that are not yet in `listed`, which then gains them."""
+    symbols = (s for x in formulas if x is not None for s in symbols_in(x) if s.role != "tensor")
+    new = [s for s in dict.fromkeys(symbols) if s not in listed]
+    listed.update(new)
+    return new
+
+
+def _values(symbols: list[Symbol]) -> list[Values]:
+    return [Values(symbols)] if symbols else []
 
 
 def _defined(point: Point) -> Equation:

@@ -19,7 +19,11 @@ class Number:
 
 @dataclass(frozen=True)
 class Symbol:
-    """A named number. `role` is "weight", "input", "node", or "count" for the size of a batch."""
+    """A named number.
+
+    `role` is "weight", "input", "node", "count" for the size of a batch, or "tensor" for all
+    entries of a node, which have no one number.
+    """
 
     text: str
     value: float = field(default=math.nan, compare=False)

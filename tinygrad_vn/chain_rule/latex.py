@@ -10,6 +10,7 @@ from .expression import Expr
 from .typeset import ATOM, LOWERED, PRODUCT, RAISED, Typesetter, on_the_line
 
 _COLUMNS = 8
+_UNBROKEN = "\n\n\\nopagebreak\n"  # A new line that stays on the same page.
 _PREAMBLE = r"""\documentclass{article}
 \usepackage[utf8]{inputenc}
 \usepackage[%s]{fontenc}
@@ -132,7 +133,7 @@ def as_latex(derivation: Derivation, document: bool = True) -> str:
             case Equation():
                 parts.append(_equation(block, write))
             case Chain():
-                parts += _chain(block, write)
+                parts.append(_UNBROKEN.join(_chain(block, write)))
     body = "\n\n".join([*parts, r"\endgroup"]) + "\n"
     if not document:
         return body
@@ -146,7 +147,7 @@ def _equation(equation: Equation, write: Typesetter) -> str:
     if len(steps) < 2:
         return " = ".join([start, *steps]) + "$"
     lines = (rf"$\displaystyle \hphantom{{{left}}} = {step}$" for step in steps)
-    return "\n\n".join([start + "$", *lines])
+    return _UNBROKEN.join([start + "$", *lines])
 
 
 def _chain(chain: Chain, write: Typesetter) -> Iterator[str]:

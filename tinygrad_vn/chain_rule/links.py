@@ -50,11 +50,13 @@ def gradients_of(root: Node) -> dict[Node, Any]:
         return dict(gradients(root, replacement(1.0, root.shape, root.dtype, "the seed")))
 
 
-def require_room(links: int) -> None:
+def require_room(links: int, samples: int | None = None) -> None:
+    """Refuse too many links. If they are those of so many `samples`, say how many would fit."""
     if links > MAX_LINKS:
+        fitting = f": at most about {MAX_LINKS * samples // links:,}" if samples else ""
         raise MemoryError(
             f"this explanation needs over {MAX_LINKS:,} links between entries. "
-            "Explain it on fewer samples."
+            f"Explain it on fewer samples{fitting}."
         )
 
 

@@ -89,7 +89,7 @@ class Names:
 
     def whole(self, node: Node) -> Symbol:
         """The symbol for all entries of `node`."""
-        return Symbol("".join(self._stem(node)))
+        return Symbol("".join(self._stem(node)), role="tensor")
 
     def _in_lesson_style(self, node: Node) -> bool:
         label = self._stem(node)[0]

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import chain_rule
+from ..chain_rule.factor_graph import FactorGraph
+from ..chain_rule.links import require_room
 from ..chain_rule.notation import Notation
 from ..chain_rule.typeset import subscript, superscript
 from ..engine.mode import recording
@@ -20,9 +22,12 @@ from .layers import LAYERS
 from .linear import LinearRegression, _LinearModel
 from .module import Module, training_mode
 from .network import _weights_of
+from .steps import is_all_builtin
 
 if TYPE_CHECKING:
     from .model import Sequential
+
+_TRIAL_ROWS = 16
 
 
 def explain(
@@ -31,6 +36,7 @@ def explain(
     """What `Sequential.explain` does."""
     weight, index = model.weights.find(name)
     data = checked_rows(model, x, y)
+    require_room_for(model, data, name, training, options["detail"])
     with trial_run(model, training):
         loss = model._objective.loss_of(model._on_rows(data.X), data.y)
         lr = plain_rate(model) if lr is None else lr
@@ -41,6 +47,21 @@ def explain(
 def checked_rows(model: "Sequential", x: Any, y: Any) -> Data:
     model._require_built()  # Checking the data would build it.
     return model._data(x, y, None, model.classes)[0]
+
+
+def require_room_for(
+    model: "Sequential", data: Data, name: str, training: bool, detail: bool
+) -> None:
+    """Refuse a batch that is too large from its first rows, before it has taken any memory."""
+    rows = len(data.X)
+    # A layer of the user's may mix the samples, and then the links do not grow in step with them.
+    if rows < 16 * _TRIAL_ROWS or not (model._objective.is_builtin and is_all_builtin(model)):
+        return
+    weight, index = model.weights.find(name)
+    with trial_run(model, training):
+        loss = model._objective.loss_of(model._on_rows(data.X[:_TRIAL_ROWS]), data.y[:_TRIAL_ROWS])
+        graph = FactorGraph(loss, weight, int(np.ravel_multi_index(index, weight.shape)), detail)
+    require_room(graph.room * rows // _TRIAL_ROWS, rows)
 
 
 @contextmanager

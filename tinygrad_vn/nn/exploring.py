@@ -19,7 +19,14 @@ from ..checks import whole_number
 from ..engine.node import Node
 from .data import Data
 from .diagram import activation_name, passing_note
-from .explaining import checked_rows, notation_of, plain_rate, tapped_loss, trial_run
+from .explaining import (
+    checked_rows,
+    notation_of,
+    plain_rate,
+    require_room_for,
+    tapped_loss,
+    trial_run,
+)
 from .flow import root_mean_square
 from .layers import Dense
 from .outline import Column, Pick, columns_of, select
@@ -47,6 +54,7 @@ def explore(
         raise ValueError("this model has no weights to explore; give it a layer such as Dense(1)")
     if whole_number("sample", sample) > len(data.X):
         raise ValueError(f"sample is counted from 1 to {len(data.X)} here, so it is not {sample}")
+    require_room_for(model, data, next(iter(model.weights)), training, options["detail"])
     options["lr"] = plain_rate(model) if lr is None else lr
     with trial_run(model, training):
         names = [weights] if isinstance(weights, str) else weights
