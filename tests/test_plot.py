@@ -192,3 +192,8 @@ def test_a_mistake_is_explained_and_leaves_no_empty_figure(draw, arguments, mess
     with pytest.raises(ValueError, match=message):
         draw(*arguments)
     assert plt.get_fignums() == []
+
+
+def test_a_model_given_last_is_sent_to_the_front():
+    with pytest.raises(TypeError, match="model comes first"):
+        plot.fitted_line(AREA, PRICE, LINE)

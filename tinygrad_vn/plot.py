@@ -376,6 +376,8 @@ def _grid(points: NDArray[Any], margin: float) -> tuple[NDArray[Any], ...]:
 
 def _samples(X: ArrayLike, y: ArrayLike) -> tuple[NDArray[Any], NDArray[Any]]:
     """X as floats (m, n), and y with m rows."""
+    if hasattr(y, "predict"):
+        raise TypeError("the model comes first, as in plot.fitted_line(model, X, y).")
     X, y = np.asarray(X, dtype=float), label_array(y, "y")
     if X.ndim not in (1, 2) or X.size == 0 or X.shape[:1] != y.shape[:1]:
         raise ValueError(
