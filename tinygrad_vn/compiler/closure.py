@@ -7,25 +7,39 @@ methods, to any depth, up to `MOST_PLACES` places in all.
 
 import functools
 import inspect
+import io
 import random
 import sys
 import sysconfig
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from types import (
+    BuiltinMethodType,
+    CodeType,
+    FunctionType,
+    MappingProxyType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any
 
 import numpy as np
 
 from ..engine.node import Node
 from .graph import TooLarge
+from .tracer import Tracer
 
 MOST_PLACES = 20_000
 MISSING = object()
 _PACKAGE = __name__.split(".")[0]
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+_LEAVES = (int, float, str, bytes, Node, Tracer, np.ndarray, np.generic, type(None))
+_INTROSPECTION = ("getattr", "vars", "__dict__")
+_SOURCES_OF_CHANCE = ("default_rng", "RandomState", "Random", "SystemRandom", "urandom", "secrets")
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 
 
@@ -71,21 +85,27 @@ def _is_ours(x: Any) -> bool:
 
 
 class Closure:
-    """The places that `roots` lead to.
+    """The places that a function and its fixed arguments lead to.
 
     Attributes:
-        containers: Each list, dict and deque with its name, since their lengths matter too.
+        containers: Each list, dict and deque with its name, since their lengths matter too. The
+            `__dict__` of each object of the user's is among them.
+        namespaces: The `__dict__` of each of the library's objects, which gains what layers build.
         opaque: Sets, and arrays of other libraries, which can only be compared whole.
+        names: Every name in the user's code, and every text there that could be one.
+        has_iterator: Whether it holds one. No check can tell how far that has been used.
     """
 
-    def __init__(self, function: Any, arguments: list[Any]) -> None:
+    def __init__(self, function: Any, arguments: list[Any], skip: Sequence[Any] = ()) -> None:
         self.places: list[Place] = []
         self.containers: list[tuple[str, Any]] = []
+        self.namespaces: list[tuple[str, Any]] = []
+        self.has_iterator = False
         self.opaque: list[tuple[str, Any]] = []
         self.generators: dict[str, Any] = {"random": random, "np.random": np.random}
         self.names: set[str] = set()
         self._home = (getattr(function, "__module__", None) or "").split(".")[0]
-        self._seen: dict[Any, Any] = {}
+        self._seen: dict[Any, Any] = {id(x): x for x in skip}
         self._objects: list[tuple[str, Any]] = []
         self._queue = deque([(getattr(function, "__name__", "f"), function)])
         self._queue += [("an argument", x) for x in arguments]
@@ -94,6 +114,18 @@ class Closure:
                 self._visit(*self._queue.popleft())
             for name, owner in self._objects:  # New code may name more of their attributes.
                 self._visit_attributes(name, owner)
+        for name, owner in self._objects:
+            if type(own := getattr(owner, "__dict__", None)) is not dict:
+                continue
+            if _is_ours(type(owner)):
+                self.namespaces.append((name, own))
+            elif isinstance(owner, SimpleNamespace) or self._is_users(type(owner).__module__):
+                self.containers.append((name, own))
+
+    @property
+    def may_seed_itself(self) -> bool:
+        """Whether the code names a source of random numbers whose state cannot be watched."""
+        return not self.names.isdisjoint(_SOURCES_OF_CHANCE)
 
     def _is_users(self, module_name: str | None) -> bool:
         """Installed packages are not searched, except the one that the function is from."""
@@ -115,18 +147,24 @@ class Closure:
             self._queue.append((name, content))
 
     def _visit(self, name: str, x: Any) -> None:
-        if isinstance(x, int | float | str | bytes | Node | np.ndarray | np.generic | None):
-            return
-        if id(x) in self._seen:
+        if isinstance(x, _LEAVES) or id(x) in self._seen:
             return
         self._seen[id(x)] = x
-        if isinstance(x, list | tuple | dict | deque):
-            if not isinstance(x, tuple):
+        if isinstance(x, list | tuple | dict | deque | MappingProxyType):
+            if isinstance(x, list | dict | deque):
                 self.containers.append((name, x))
-            for key in x if isinstance(x, dict) else range(len(x)):
+            for key in x if isinstance(x, dict | MappingProxyType) else range(len(x)):
                 self._add(f"{name}[{'…' if isinstance(key, Node) else repr(key)}]", x, key)
+            if type(x) not in (list, tuple, dict):  # A subclass may have methods and attributes.
+                self._objects.append((name, x))
         elif isinstance(x, FunctionType):
             self._visit_function(x)
+            if vars(x):
+                self._objects.append((name, x))
+        elif isinstance(x, BuiltinMethodType):
+            self._queue.append((name, x.__self__))
+        elif isinstance(x, Iterator) and not isinstance(x, io.IOBase):
+            self.has_iterator = True
         elif isinstance(x, MethodType):
             self._queue += [("self", x.__self__), (name, x.__func__)]
         elif isinstance(x, functools.partial):
@@ -141,6 +179,8 @@ class Closure:
             self.opaque.append((name, x))
         elif (inner := inspect.getattr_static(x, "__wrapped__", None)) is not None:
             self._queue.append((name, getattr(x, "__wrapped__", inner)))
+            if self._is_users(type(x).__module__):  # A decorator that is written as a class.
+                self._objects.append((name, x))
         elif not isinstance(x, ModuleType) or self._is_users(x.__name__):
             self._objects.append((name, x))
 
@@ -152,6 +192,10 @@ class Closure:
             self.names |= names
             for name in sorted(names & f.__globals__.keys()):
                 self._add(name, f.__globals__, name)
+            package = f.__globals__.get("__package__")
+            for name in sorted(names):  # It may import inside its body.
+                modules = (sys.modules.get(full) for full in (name, f"{package}.{name}"))
+                self._queue += [(name, x) for x in modules if isinstance(x, ModuleType)]
             self._queue += [
                 (f"a default of {f.__name__}", x) for x in (f.__defaults__, f.__kwdefaults__)
             ]
@@ -160,7 +204,7 @@ class Closure:
         classes = owner.__mro__ if isinstance(owner, type) else type(owner).__mro__
         # The library's code is not read, so whatever it might use of its own objects counts.
         ours = [kind for kind in classes if _is_ours(kind)]
-        everything = bool(ours) or not self.names.isdisjoint(("getattr", "vars", "__dict__"))
+        everything = bool(ours) or not self.names.isdisjoint(_INTROSPECTION)
         if not isinstance(owner, type):
             own = getattr(owner, "__dict__", {})
             used = owner._attributes() if ours and hasattr(owner, "_attributes") else own
@@ -172,25 +216,14 @@ class Closure:
                 special = key.startswith("__") and key != "__init__" and callable(member)
                 if not (key in self.names or special or any(key in vars(base) for base in ours)):
                     continue
-                if hasattr(type(member), "__get__") and type(member) is not MemberDescriptorType:
+                if type(member) is FunctionType:
+                    self._add(f"{name}.{key}", kind, key, attribute=True)
+                elif hasattr(type(member), "__get__") and type(member) is not MemberDescriptorType:
                     if id(member) not in self._seen:
                         self._queue.append((f"{name}.{key}", member))
                 elif not key.startswith("__"):
                     inherited = kind is not owner and type(member) is not MemberDescriptorType
                     self._add(f"{name}.{key}", owner, key, True, inherited)
-
-    def random_states(self) -> dict[str, str]:
-        """The state of each random generator, to see afterwards whether it was drawn from."""
-        return {name: _random_state(x) for name, x in self.generators.items()}
-
-
-def _random_state(x: Any) -> str:
-    if isinstance(x, random.SystemRandom):
-        return ""
-    with np.printoptions(threshold=sys.maxsize):
-        if isinstance(x, np.random.Generator):
-            return repr(x.bit_generator.state)
-        return repr(x.getstate() if hasattr(x, "getstate") else x.get_state())
 
 
 def _names_in(code: CodeType) -> Iterator[str]:
@@ -198,3 +231,5 @@ def _names_in(code: CodeType) -> Iterator[str]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from _names_in(constant)
+        elif isinstance(constant, str) and constant.isidentifier():  # As in `getattr(x, "rate")`.
+            yield constant

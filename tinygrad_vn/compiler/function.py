@@ -14,12 +14,14 @@ import numpy as np
 from ..engine import tree
 from ..engine.mode import current, differentiating
 from ..engine.value import Value
+from .arguments import Arguments, nesting_of
 from .closure import Closure, Place
 from .graph import TooLarge
-from .guards import Checks, guard, kind_of, same
+from .guards import Checks, guard, kind_of
+from .inputs import Inputs
 from .program import Program
 from .recording import SMALL, Uncompilable, is_traceable
-from .repeatable import Arguments, record
+from .repeatable import record
 
 _MOST_PROGRAMS = 32
 _MOST_CHANGES = 20  # After this many compilations for one cause, compiling is a loss of time.
@@ -63,59 +65,73 @@ class _Entry:
 
 
 class Compiled:
-    """A function under `jit`."""
+    """A function under `jit`.
+
+    A call takes the first of three ways that is open: the program of the latest call, a program
+    found by the kinds of its arguments, or the function itself.
+    """
 
     def __init__(self, function: Callable[..., Any]) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function = function
         self._entries: dict[Any, _Entry] = {}
-        # An integer, a Value or a closure's array is first taken as fixed, which lets Python use
-        # it freely. If it then changes it becomes an input, unless tracing it is refused.
-        self._loose: set[Any] = set()
-        self._pinned: set[Any] = set()
-        self._last_items: list[Any] = []
+        self._inputs = Inputs()
         self._changes: Counter[str] = Counter()
-        self._plain = find_spec("llvmlite") is None
+        self._never_compiles = find_spec("llvmlite") is None
         self._latest: tuple[Callable[..., bool], Any] = (lambda *_: False, None)
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         fits, program = self._latest
         if not kwargs and fits(args) and (result := program(args)) is not NotImplemented:
             return result
-        if self._plain or current().watch or differentiating.get():
-            return self._function(*args, **kwargs)
+        result = self._run_compiled(args, kwargs)
+        return self._function(*args, **kwargs) if result is NotImplemented else result
+
+    def _run_compiled(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """NotImplemented means that nothing has changed, and Python must take this call."""
+        if self._never_compiles or current().watch or differentiating.get():
+            return NotImplemented
         items, rebuild = tree.flatten((args, kwargs))
-        nesting = _nesting((args, kwargs))
-        if any(
-            hasattr(type(x), "__array__") and not isinstance(x, Value) and not is_traceable(x)
-            for x in items
-        ):
-            return self._function(*args, **kwargs)  # An empty array, a table, or one of text.
-        while True:
-            traced = [self._is_input(i, x) for i, x in enumerate(items)]
-            key = current().recording, nesting, *map(_signature, items, traced)
+        if any(map(_is_odd_array, items)):
+            return NotImplemented
+        nesting, entry = nesting_of((args, kwargs)), None
+        while entry is None:  # Each further round has loosened or pinned something, for good.
+            call = Arguments(items, rebuild, nesting, self._inputs.among(items))
+            key = current().recording, nesting, *map(_signature, items, call.traced)
             entry = self._entries.get(key)
             if entry is None or not entry.holds():
                 with _tracing:
-                    if self._learn_from_change(entry, items):
-                        continue
-                    if (entry := self._add_entry(key, Arguments(items, rebuild, traced))) is None:
-                        continue
-            given = [x for x, is_input in zip(items, traced, strict=True) if is_input]
-            values = [x for x in given if isinstance(x, Value)]
-            shared = (
-                entry.program and values and len(set(values) - entry.program.leaves) < len(values)
+                    cause = entry.checks.first_failure() if entry else None
+                    self._count_change(cause)
+                    loosened = self._inputs.learn(items, cause)
+                    entry = None if loosened else self._add_entry(key, call)
+
+        if (program := entry.program) is None:
+            return NotImplemented
+        inputs = call.inputs
+        values = [x for x in inputs if isinstance(x, Value)]
+        if values and len(set(values) - program.leaves) < len(values):
+            return NotImplemented  # One value under two names would get two cells.
+        result = program([x for x in inputs if not isinstance(x, Value)], values)
+        if result is NotImplemented:
+            if not program.has_dtypes():
+                self._entries.pop(key, None)
+        elif all(call.traced) and not kwargs and all(map(is_traceable, args)):
+            self._latest = entry.quick_test(args), program
+        return result
+
+    def _count_change(self, cause: Place | str | None) -> None:
+        if cause is None:
+            return
+        name = cause.name if isinstance(cause, Place) else cause
+        self._changes[name] += 1
+        if self._changes[name] == _MOST_CHANGES:
+            self._never_compiles = True
+            warnings.warn(
+                f"`{name}` keeps changing, so this function now runs uncompiled. Pass what "
+                "changes as an argument, or keep it in a Value.",
+                stacklevel=4,
             )
-            if entry.program is None or shared:
-                return self._function(*args, **kwargs)
-            result = entry.program([x for x in given if not isinstance(x, Value)], values)
-            if result is NotImplemented:
-                if not entry.program.has_dtypes():
-                    del self._entries[key]
-                return self._function(*args, **kwargs)
-            if all(traced) and not values and not kwargs and all(map(is_traceable, args)):
-                self._latest = entry.quick_test(args), entry.program
-            return result
 
     def _add_entry(self, key: Any, call: Arguments) -> _Entry | None:
         sound = [entry for entry in self._entries.values() if entry.program and entry.holds()]
@@ -131,65 +147,24 @@ class Compiled:
             del self._entries[next(iter(self._entries))]
         return entry
 
-    def _is_input(self, position: int, x: Any) -> bool:
-        if isinstance(x, Value):
-            return position in self._loose and x.op is None and x.size > 0
-        return is_traceable(x) and (not isinstance(x, int | np.integer) or position in self._loose)
-
-    def _learn_from_change(self, stale: _Entry | None, items: list[Any]) -> bool:
-        """Loosen what has changed since the last compilation. True if that alters the key."""
-        pairs, self._last_items = zip(items, self._last_items, strict=False), items
-        changed = {
-            i
-            for i, (x, old) in enumerate(pairs)
-            if isinstance(x, int | np.integer | Value) and type(x) is type(old) and not same(x, old)
-        }
-        changed -= self._loose | self._pinned
-        self._loose |= changed
-        if stale and (cause := stale.checks.first_failure()) is not None:
-            name = cause.name if isinstance(cause, Place) else cause
-            self._changes[name] += 1
-            if isinstance(cause, Place) and cause.address not in self._pinned:
-                self._loose.add(cause.address)
-            if self._changes[name] == _MOST_CHANGES:
-                self._plain = True
-                warnings.warn(
-                    f"`{name}` keeps changing, so this function now runs uncompiled. Pass what "
-                    "changes as an argument, or keep it in a Value.",
-                    stacklevel=3,
-                )
-        return bool(changed)
-
     def _compile(self, call: Arguments) -> _Entry | None:
-        """None if something that was loose must be fixed after all."""
-        (items, _, traced), fixed = call, call.fixed
+        """None if something that was to be an input must be fixed after all."""
         live: list[Place] = []
         try:
-            if self._plain:
+            if self._never_compiles:
                 raise Uncompilable
-            closure = Closure(self._function, fixed)
-            live = [place for place in closure.places if self._is_live(place)]
-            recording, stand_ins, closure = record(self._function, closure, live, call)
-            entry = _Entry(Program(recording, live, stand_ins), fixed, live)
+            closure = Closure(self._function, call.fixed)
+            live = self._inputs.live_places(closure)
+            recording, closure = record(self._function, closure, live, call)
+            entry = _Entry(Program(recording, live), call.fixed, live)
         except (TooLarge, Uncompilable):
-            return _Entry(None, fixed, [])
+            return _Entry(None, call.fixed, [])
         except Exception:
-            integers = {
-                i for i, x in enumerate(items) if traced[i] and isinstance(x, int | np.integer)
-            }
-            if not (suspects := integers | {place.address for place in live}):
-                raise
-            self._pinned |= suspects
-            self._loose -= suspects
-            return None
+            if self._inputs.pin(call, live):
+                return None
+            raise
         entry.watch(closure)
         return entry
-
-    def _is_live(self, place: Place) -> bool:
-        x = place.content
-        large = isinstance(x, np.ndarray) and x.nbytes > SMALL  # Too slow to compare at each call.
-        wanted = place.address in self._loose or (large and place.address not in self._pinned)
-        return wanted and is_traceable(x) and place.is_settable
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -202,6 +177,11 @@ class Compiled:
         return Compiled, (self._function,)
 
 
+def _is_odd_array(x: Any) -> bool:
+    """An empty array, a table, or one of text."""
+    return hasattr(type(x), "__array__") and not isinstance(x, Value) and not is_traceable(x)
+
+
 def _signature(x: Any, is_input: bool) -> Any:
     """What a program may assume of an argument."""
     if isinstance(x, Value):
@@ -211,12 +191,6 @@ def _signature(x: Any, is_input: bool) -> Any:
     if is_input:
         return type(x)
     return (type(x), x) if isinstance(x, int | str | np.integer | None) else id(x)
-
-
-def _nesting(x: Any) -> Any:
-    if isinstance(x, dict):
-        return dict, *[(key, _nesting(item)) for key, item in x.items()]
-    return (type(x), *map(_nesting, x)) if isinstance(x, list | tuple) else None
 
 
 def jit(function: Callable[..., Any]) -> Callable[..., Any]:

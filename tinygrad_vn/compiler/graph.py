@@ -30,6 +30,7 @@ class Graph:
         # Nodes of data whose zeros a product may skip, with the share of their entries that are
         # not zero. Skipping takes 0 · inf as 0, so only a loop that checks its weights asks for it.
         self.filled: dict[Node, float] = {}
+        self.settings: list[Any] = []  # The plain arguments of its NumPy calls.
         self._known: dict[Any, Node] = {}
 
     def add(
@@ -231,7 +232,7 @@ class Graph:
     def fingerprint(self) -> list[Any]:
         """Equal for two graphs that compute the same thing in the same way."""
         numbers = {node: i for i, node in enumerate(self.nodes)}
-        return [
+        return self.settings + [
             (
                 node.kind,
                 node.shape,

@@ -6,6 +6,7 @@ them would. The text holds only generated names; every object is passed in under
 
 import pickle
 from collections.abc import Callable
+from keyword import iskeyword
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,11 @@ from .closure import Closure, Place
 
 def kind_of(x: Any) -> Any:
     """What compiled code assumes of an input whose entries may change."""
-    return (x.shape, x.strides, x.dtype) if isinstance(x, np.ndarray) else type(x)
+    return (
+        type(x)
+        if not isinstance(x, np.ndarray)
+        else (type(x), x.shape, x.strides, x.dtype, x.flags.aligned)
+    )
 
 
 def same(a: Any, b: Any) -> bool:
@@ -65,8 +70,11 @@ class Checks:
 def guard(closure: Closure, live: set[Any]) -> Checks:
     """That every place holds what it does now, or for the addresses in `live`, the same kind."""
     checks = Checks()
-    for name, container in closure.containers:
-        checks.add(name, "len({0}) == {1}", container, len(container))
+    for name, x in closure.containers:
+        if isinstance(x, dict) and all(isinstance(key, str | int) for key in x):
+            checks.add(name, "[*{0}] == {1}", x, [*x])  # Their order is that of a loop over it.
+        else:
+            checks.add(name, "len({0}) == {1}", x, len(x))
     for place in closure.places:
         if place.address in live:
             checks.add(place, "{0}({1}()) == {2}", kind_of, place.get, kind_of(place.content))
@@ -90,7 +98,7 @@ def _guard_place(checks: Checks, place: Place) -> None:
     if place.attribute:
         read = (
             "{0}." + place.key
-            if place.key.isidentifier() and place.key.isascii()
+            if place.key.isidentifier() and place.key.isascii() and not iskeyword(place.key)
             else "getattr({0}, {1})"
         )
     checks.add(

@@ -1,7 +1,7 @@
 """Running a step many times over batches of rows, without coming back to Python."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,17 +10,25 @@ from .graph import Graph, TooLarge
 from .heads import Rows
 from .memory import Array
 from .plan import Plan, Ports
+from .recording import Uncompilable
 from .state import Cells, State, target_for
 from .tracer import Tracer, view_of
+from .user_code import checked
 
 Step = Callable[..., Sequence[Any]]
+
+
+class _Compiled(NamedTuple):
+    plan: Plan
+    results: list[Any]  # The shape and dtype of each.
+    holds: Callable[[], bool]
 
 
 class Loop:
     """Runs steps that read and update `state`. It works on copies: see `read` and `write`.
 
     Args:
-        eager: A loop with the same methods, for a step that is too long to compile quickly.
+        eager: A loop with the same methods, for a step that is too long or has state of its own.
     """
 
     def __init__(self, state: Sequence[Value], eager: Any) -> None:
@@ -28,7 +36,7 @@ class Loop:
         self._state = State(state, target_for(state))
         self.read = self._state.read
         self._sampled: dict[Any, float] = {}
-        self._plans: dict[Any, tuple[Plan, list[Any]] | None] = {}
+        self._plans: dict[Any, _Compiled | None] = {}
 
     def write(self, data: Sequence[Any]) -> None:
         """Go on from `data`, as `read` gave it."""
@@ -54,19 +62,21 @@ class Loop:
             (x.shape[first is not None :], x.strides, x.dtype, self._filled(x)) for x in arrays
         ]
         key = step, first is None or len(first), *layouts
+        if (known := self._plans.get(key)) and not known.holds():
+            del self._plans[key]
         if key not in self._plans:
             if len(self._plans) >= _MOST_PLANS:
                 del self._plans[next(iter(self._plans))]
             try:
                 self._plans[key] = self._compile(step, arrays, first)
-            except TooLarge:
+            except (TooLarge, Uncompilable):
                 self._plans[key] = None
         if (compiled := self._plans[key]) is None:
             self._eager.write(self.read())
             outputs: list[Array] = self._eager.run(step, arrays, batches)
             self.write(self._eager.read())
             return outputs
-        plan, results = compiled
+        plan, results, _ = compiled
         outputs = [np.empty((steps, *shape), dtype) for shape, dtype in results]
         plan.run([array.ctypes.data for array in inputs + outputs], steps)
         return outputs
@@ -81,9 +91,7 @@ class Loop:
             self._sampled[key] = share if share < 0.3 else 1
         return self._sampled[key]
 
-    def _compile(
-        self, step: Step, arrays: Sequence[Array], rows: Array | None
-    ) -> tuple[Plan, list[Any]]:
+    def _compile(self, step: Step, arrays: Sequence[Array], rows: Array | None) -> _Compiled:
         graph = Graph(self._state.target)
         ports, cells = Ports(graph), Cells(graph)
         views, examples = [ports.input(array) for array in arrays], arrays
@@ -91,13 +99,17 @@ class Loop:
             order = ports.input(np.zeros(len(rows), np.int64), each_step=True)
             views, examples = [graph.rows(x, order) for x in views], [x[rows] for x in arrays]
         graph.filled = {view.node: self._filled(x) for view, x in zip(views, arrays, strict=True)}
-        with self._state.traced(cells), np.errstate(all="ignore"):
+        with (
+            self._state.traced(cells),
+            checked(step, self._state.values, self) as checks,
+            np.errstate(all="ignore"),
+        ):
             tracers = [Tracer(graph, *pair) for pair in zip(views, examples, strict=True)]
             results = [view_of(graph, result) for result in step(*tracers)]
         for result in results:
             ports.output(result, each_step=True)
         plan = Plan(ports, cells.updates, self._state.memory, looping=True)
-        return plan, [(result.shape, result.dtype) for result in results]
+        return _Compiled(plan, [(x.shape, x.dtype) for x in results], checks.function())
 
 
 _MOST_PLANS = 12

@@ -130,12 +130,12 @@ OPS: dict[Any, Callable[..., View | None]] = {
 }
 
 
-def argmax(x: Any, axis: int | None = None, *, keepdims: bool = False) -> Any:
+def argmax(a: Any, axis: int | None = None, *, keepdims: bool = False) -> Any:
     """`np.argmax` from operations that have nodes: the lowest position that holds the maximum."""
     if axis is None:
-        return argmax(x.ravel(), 0).reshape((1,) * x.ndim if keepdims else ())
-    count = x.shape[axis]
+        return argmax(a.ravel(), 0).reshape((1,) * a.ndim if keepdims else ())
+    count = a.shape[axis]
     positions = np.arange(count, dtype=np.int32 if count < 2**31 else np.int64)
-    positions = positions.reshape(-1, *[1] * (x.ndim - 1 - axis % x.ndim))
-    best = (x == x.max(axis, keepdims=True)) | (x != x)
+    positions = positions.reshape(-1, *[1] * (a.ndim - 1 - axis % a.ndim))
+    best = (a == a.max(axis, keepdims=True)) | (a != a)
     return np.where(best, positions, count).min(axis, keepdims=keepdims).astype(np.intp)

@@ -12,13 +12,14 @@ from ..engine.mode import Watch, is_recording, recording
 from ..engine.node import Call
 from ..engine.payload import copy_of
 from ..engine.value import Value
+from .arguments import nesting_of
 from .closure import Place
 from .graph import Graph
 from .ir import is_native
 from .plan import Ports
 from .state import Cells
 from .target import Target
-from .tracer import Tracer, view_of
+from .tracer import Tracer, fingerprint_of, view_of
 from .view import View
 
 SMALL = 2**15  # Bytes. Up to this, copying an array in or out costs less than finding its address.
@@ -75,6 +76,8 @@ class Recording(Watch):
         self.inputs: list[View | None] = []  # The cell of each, or None if it has a port.
         self.leaves: dict[Value, Leaf] = {}
         self.new: dict[Value, Any] = {}  # The values made inside, with their first payloads.
+        self.stand_ins: list[Value] = []  # The leaves that stand for `Value` arguments.
+        self.rebound: list[Place] = []  # The live places that the function assigned to.
         self.results: list[Result] = []
         self.alarm: View | None = None  # Set by a call that fails one of the library's checks.
 
@@ -102,7 +105,14 @@ class Recording(Watch):
         cell = self.cells.add(node.shape, node.dtype)
         return Field(cell, Tracer(self.graph, cell, example), held)
 
-    def input(self, x: Any, owner: str) -> Tracer:
+    def argument(self, x: Any) -> Tracer | Value:
+        """What the function gets in place of an argument that is an input."""
+        if not isinstance(x, Value):
+            return self._input(x, "an argument")
+        self.stand_ins.append(Value(x.payload, x.label, x.requires_grad))
+        return self.stand_ins[-1]
+
+    def _input(self, x: Any, owner: str) -> Tracer:
         """A tracer for a number or an array that may be another at each call."""
         array = np.asarray(x)
         cell = self.cells.add(array.shape, array.dtype) if array.nbytes <= SMALL else None
@@ -113,12 +123,15 @@ class Recording(Watch):
 
     def run(self, function: Callable[[], Any], live: Sequence[Place]) -> None:
         """Call `function`, with tracers in the `live` places, and then put everything back."""
-        tracers = [self.input(place.content, f"`{place.name}`") for place in live]
+        tracers = [self._input(place.content, f"`{place.name}`") for place in live]
         try:
             for place, tracer in zip(live, tracers, strict=True):
                 place.set(tracer)
             with recording(is_recording(), self), np.errstate(all="ignore"):
-                results, self.like_result = tree.flatten(function())
+                returned = function()
+            results, self.like_result = tree.flatten(returned)
+            if nesting_of(self.like_result(results)) != nesting_of(returned):
+                raise Uncompilable  # A subclass of list or dict would become a plain one.
             self.rebound = [
                 p for p, tracer in zip(live, tracers, strict=True) if p.get() is not tracer
             ]
@@ -140,16 +153,27 @@ class Recording(Watch):
                 value._grad = leaf.grad.held
             self._make_plain()
 
+    def changes_in_place(self, array: Any) -> bool:
+        """Whether `array` shares memory with data or a gradient that is updated in place."""
+        fields = (field for leaf in self.leaves.values() for field in (leaf.data, leaf.grad))
+        return any(f.written and f.in_place and np.may_share_memory(f.held, array) for f in fields)
+
+    def fingerprint(self) -> list[Any]:
+        """Equal for two recordings that do the same to the same leaves."""
+        leaves = [id(value) for value in self.leaves if value not in set(self.stand_ins)]
+        fixed = [result.example for result in self.results if result.view is None]
+        return [self.graph.fingerprint(), leaves, [*map(fingerprint_of, fixed)]]
+
     def _result(self, x: Any) -> "Result":
         inside = isinstance(x, Value) and x in self.new
+        if (inside and x.requires_grad and x.op is None) or any(x is v for v in self.stand_ins):
+            raise Uncompilable  # The caller needs the leaf itself, with its gradient.
         payload = x._data if inside else x
         if not isinstance(payload, Tracer):
-            if not inside and not isinstance(
-                x, Value | np.ndarray | np.generic | int | float | str | None
-            ):
-                raise Uncompilable  # Tracers could be hidden in it.
+            if _may_hide_tracers(payload):
+                raise Uncompilable
             return Result(None, None, payload, x if inside else None)
-        view, example = payload.view, payload.example
+        view, example = view_of(self.graph, payload), payload.example
         if view.size * view.dtype.itemsize > SMALL:
             self.ports.output(view)
             return Result(view, None, example, x if inside else None)
@@ -166,6 +190,14 @@ class Recording(Watch):
             if isinstance(call := value._call, Call):
                 seen = tuple(x.example if isinstance(x, Tracer) else x for x in call.seen)
                 value._call = call._replace(seen=seen)
+
+
+def _may_hide_tracers(x: Any) -> bool:
+    if isinstance(x, str):
+        return "<traced " in x
+    if isinstance(x, np.ndarray):
+        return bool(x.dtype.hasobject)
+    return not isinstance(x, Value | np.generic | int | float | None)
 
 
 @dataclass
