@@ -48,15 +48,17 @@ class WhitenedDescent(Optimizer):
         super().__init__([w, b], lr=lr / weight / (len(data.X) * b.size if summed else 1))
         batches = Batches(len(data.X), size)
         self._batches = batches.per_epoch
-        self._shares = [1.0 if summed else float(batches.sizes[i] / batches.rows) for i in (0, -1)]
-        self.batches_done = Value(0.0, requires_grad=False)
+        if self._batches > 1:  # State that is not needed would still slow a short fit.
+            self._shares = [
+                1.0 if summed else float(n / batches.rows) for n in batches.sizes[[0, -1]]
+            ]
+            self.batches_done = Value(0.0, requires_grad=False)
+            self.w_total, self.b_total = _zeros_like(w), _zeros_like(b)
         basis = directions / np.sqrt(spreads**2 + damping) / std[:, None]
         self._mean, self._basis = mean.astype(w.dtype)[:, None], basis.astype(w.dtype)
         self.momentum = momentum
         self.slope = Value(0.0, requires_grad=False)
-        self.w_velocity, self.b_velocity, self.w_total, self.b_total = (
-            Value(np.zeros(p.shape, p.dtype), requires_grad=False) for p in (w, b, w, b)
-        )
+        self.w_velocity, self.b_velocity = _zeros_like(w), _zeros_like(b)
         if np.count_nonzero(directions.any(axis=0)) < len(mean):
             # No step can move the weights in a direction that the data lacks, so they start at
             # zero there: a constant feature gets no weight, and copies share theirs equally.
@@ -86,6 +88,10 @@ class WhitenedDescent(Optimizer):
             totals.append(kept.payload + np.where(due, last * p.grad, full * p.grad))
             kept.data = np.where(due, 0, totals[-1])
         return totals[0], totals[1], due
+
+
+def _zeros_like(p: Value) -> Value:
+    return Value(np.zeros(p.shape, p.dtype), requires_grad=False)
 
 
 def _principal_axes(data: Data) -> tuple[Array, Array, Array, Array]:
