@@ -331,6 +331,21 @@ class TestFitWithUserCode:
 
         np.testing.assert_allclose(run(True), run(False))
 
+    def test_a_hidden_state_that_starts_as_none_is_carried_on(self):
+        def run(jit):
+            h = None
+
+            def forward(self, x):
+                nonlocal h
+                out = x if h is None else x + h
+                if self.training:
+                    h = x.detach()
+                return out
+
+            return self.weights(forward, jit)
+
+        np.testing.assert_allclose(run(True), run(False))
+
     @pytest.mark.parametrize("make", [np.array, tg.Value])
     def test_a_callback_may_change_what_the_loss_uses(self, make):
         def run(jit):

@@ -1,6 +1,7 @@
 """Running a step many times over batches of rows, without coming back to Python."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from .recording import Uncompilable
 from .state import Cells, State, target_for
 from .tracer import Tracer, view_of
 from .user_code import checked
+from .view import View
 
 Step = Callable[..., Sequence[Any]]
 
@@ -92,6 +94,16 @@ class Loop:
         return self._sampled[key]
 
     def _compile(self, step: Step, arrays: Sequence[Array], rows: Array | None) -> _Compiled:
+        trace = partial(self._trace, step, arrays, rows)
+        (ports, cells, results), checks = checked(trace, step, self._state.values, self)
+        for result in results:
+            ports.output(result, each_step=True)
+        plan = Plan(ports, cells.updates, self._state.memory, looping=True)
+        return _Compiled(plan, [(x.shape, x.dtype) for x in results], checks.function())
+
+    def _trace(
+        self, step: Step, arrays: Sequence[Array], rows: Array | None
+    ) -> tuple[Ports, Cells, list[View]]:
         graph = Graph(self._state.target)
         ports, cells = Ports(graph), Cells(graph)
         views, examples = [ports.input(array) for array in arrays], arrays
@@ -99,17 +111,9 @@ class Loop:
             order = ports.input(np.zeros(len(rows), np.int64), each_step=True)
             views, examples = [graph.rows(x, order) for x in views], [x[rows] for x in arrays]
         graph.filled = {view.node: self._filled(x) for view, x in zip(views, arrays, strict=True)}
-        with (
-            self._state.traced(cells),
-            checked(step, self._state.values, self) as checks,
-            np.errstate(all="ignore"),
-        ):
+        with self._state.traced(cells), np.errstate(all="ignore"):
             tracers = [Tracer(graph, *pair) for pair in zip(views, examples, strict=True)]
-            results = [view_of(graph, result) for result in step(*tracers)]
-        for result in results:
-            ports.output(result, each_step=True)
-        plan = Plan(ports, cells.updates, self._state.memory, looping=True)
-        return _Compiled(plan, [(x.shape, x.dtype) for x in results], checks.function())
+            return ports, cells, [view_of(graph, result) for result in step(*tracers)]
 
 
 _MOST_PLANS = 12
