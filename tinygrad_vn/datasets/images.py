@@ -69,12 +69,12 @@ def mnist(path: str | PathLike[str] | None = None) -> tuple[LabelledImages, Labe
     Images are (60000, 28, 28) and (10000, 28, 28), from 0 to 255; labels are (m,), from 0 to 9.
     The first call downloads them into the cache, unless `path` is a folder of the four IDX files.
     """
-    return _read_folder(fetch(MNIST) if path is None else Path(path).expanduser())
+    return _load(MNIST, path)
 
 
 def fashion_mnist(path: str | PathLike[str] | None = None) -> tuple[LabelledImages, LabelledImages]:
     """Ten kinds of clothing, with the shapes, the cache and the `path` of `mnist`."""
-    return _read_folder(fetch(FASHION_MNIST) if path is None else Path(path).expanduser())
+    return _load(FASHION_MNIST, path)
 
 
 def mnist_sample() -> tuple[LabelledImages, LabelledImages]:
@@ -83,10 +83,13 @@ def mnist_sample() -> tuple[LabelledImages, LabelledImages]:
     Rows come in shuffled rounds of the ten digits, so any head or tail of ten rows or more holds
     every class. The NOTICE file beside the data has the credit and the licence.
     """
-    return _read_folder(SAMPLE_FOLDER)
+    return _load(MNIST, SAMPLE_FOLDER)
 
 
-def _read_folder(folder: Path) -> tuple[LabelledImages, LabelledImages]:
+def _load(
+    source: Source, path: str | PathLike[str] | None
+) -> tuple[LabelledImages, LabelledImages]:
+    folder = fetch(source) if path is None else Path(path).expanduser()
     if not folder.is_dir():
         raise FileNotFoundError(
             f"{folder} is not a folder. Pass the folder that holds the four IDX files, "
