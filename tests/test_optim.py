@@ -124,3 +124,8 @@ def test_a_subclass_writes_only_update():
 def test_a_bad_setting_is_named(make, message):
     with pytest.raises((TypeError, ValueError, RuntimeError), match=message):
         make()
+
+
+def test_keras_name_for_the_rate_is_answered_with_ours():
+    with pytest.raises(TypeError, match=r"SGD\(lr=0.5\)"):
+        tg.optim.SGD(learning_rate=0.5)

@@ -7,7 +7,7 @@ That lets the compiler trace `step` as it stands, and lets a saved model resume 
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -77,6 +77,12 @@ class Optimizer:
 
     moments = 0  # How many arrays of its own shape each parameter needs. They start at zero.
     options: ClassVar[tuple[str, ...]] = ()  # The attributes that the constructor takes.
+
+    def __new__(cls, *args: Any, **options: Any) -> Self:
+        ours = cls.__module__ == __name__
+        if ours and "learning_rate" in options:
+            raise TypeError(f"the rate is called lr: {cls.__name__}(lr={options['learning_rate']})")
+        return super().__new__(cls)
 
     def __init__(
         self, params: Iterable[Value] | None = None, *, lr: float, schedule: Schedule | None = None

@@ -11,6 +11,7 @@ from ..datasets.images import LabelledImages
 from ..datasets.sheet import read_sheet
 from ..datasets.table import Table, read_like
 from ..nn import Sequential, load
+from ..nn.archive import is_safetensors
 
 _IMAGE_SETS = {
     "mnist": datasets.mnist,
@@ -28,14 +29,6 @@ def image_set(data: str) -> tuple[LabelledImages, LabelledImages] | None:
     if (name := data.lower().replace("_", "-")) != data and name in _IMAGE_SETS:
         raise FileNotFoundError(f"there is no file {data}. For the images, write {name}")
     return _IMAGE_SETS[data]() if data in _IMAGE_SETS else None
-
-
-def is_safetensors(path: Path) -> bool:
-    """Whether this is a file that starts as a model's does: a length, and then JSON."""
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(9)[4:] == b"\0\0\0\0{"
 
 
 def model_for(options: Namespace) -> Sequential:

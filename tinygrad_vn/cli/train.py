@@ -22,7 +22,8 @@ from ..nn import (
     Sequential,
     SoftmaxRegression,
 )
-from .files import check_output, image_set, is_safetensors
+from ..nn.archive import is_safetensors
+from .files import check_output, image_set
 
 _MOST_NUMBERED_CLASSES = 10  # More whole numbers than this are likelier a count or a price.
 _LEAST_ROWS_TO_VALIDATE = 100  # A fifth of fewer rows is too few to say when to stop.

@@ -5,7 +5,6 @@ import threading
 import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
-from importlib.util import find_spec
 from types import MethodType
 from typing import Any
 
@@ -22,6 +21,7 @@ from .inputs import Inputs
 from .program import Program
 from .recording import SMALL, Uncompilable, is_traceable
 from .repeatable import record
+from .target import can_compile
 
 _MOST_PROGRAMS = 32
 _MOST_CHANGES = 20  # After this many compilations for one cause, compiling is a loss of time.
@@ -77,7 +77,7 @@ class Compiled:
         self._entries: dict[Any, _Entry] = {}
         self._inputs = Inputs()
         self._changes: Counter[str] = Counter()
-        self._never_compiles = find_spec("llvmlite") is None
+        self._never_compiles = not can_compile()
         self._latest: tuple[Callable[..., bool], Any] = (lambda *_: False, None)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:

@@ -3,6 +3,7 @@
 import functools
 import math
 from dataclasses import dataclass
+from importlib.util import find_spec
 
 from ..engine.ops import Shape
 
@@ -35,6 +36,20 @@ def host() -> Processor:
     except RuntimeError:  # LLVM cannot ask on every system; the processor's name then decides.
         features = ""
     return Processor(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
+
+
+@functools.cache
+def can_compile() -> bool:
+    """Whether llvmlite is installed, and the system lets a process run the code that it makes."""
+    if find_spec("llvmlite") is None:
+        return False
+    import llvmlite.binding as llvm
+
+    try:
+        llvm.check_jit_execution()
+    except OSError:
+        return False
+    return True
 
 
 def ceil_div(a: int, b: int) -> int:

@@ -26,6 +26,14 @@ def _checksum(record: dict[str, Any], arrays: dict[str, Array]) -> str:
     return digest.hexdigest()
 
 
+def is_safetensors(path: Path) -> bool:
+    """Whether this is a file that starts as a model's does: a length, and then JSON."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(9)[4:] == b"\0\0\0\0{"
+
+
 def write(path: str | os.PathLike[str], record: dict[str, Any], arrays: dict[str, Any]) -> None:
     """Replace the file in one move, so that a failure or a kill leaves the old one whole."""
     from safetensors.numpy import save
@@ -76,8 +84,8 @@ def _read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, Array
     """The record and the arrays, or an error that says what is wrong with the file."""
     from safetensors import SafetensorError, safe_open
 
-    with Path(path).open("rb") as file:
-        start = file.read(9)
+    with Path(path).open("rb") as file:  # Python's errors for a bad path are the clearer ones.
+        size = file.seek(0, os.SEEK_END)
     try:
         with safe_open(path, "numpy") as archive:
             text = (archive.metadata() or {}).get(_KEY)
@@ -92,7 +100,7 @@ def _read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, Array
             )
         whole = record.pop("sha256") == _checksum(record, arrays)
     except SafetensorError as error:
-        if len(start) == 9 and start[4:] != b"\0\0\0\0{":
+        if size >= 9 and not is_safetensors(Path(path)):
             raise ValueError(
                 f"{path} is not a tinygrad_vn model, nor any safetensors file"
             ) from None

@@ -9,6 +9,7 @@ import numpy as np
 
 from .. import losses
 from ..checks import number, whole_number
+from ..compiler import jit
 from ..engine.errors import anywhere
 from ..engine.mode import no_grad
 from ..engine.value import Value
@@ -48,8 +49,6 @@ class Predictor(Network):
             return one_row(X)  # type: ignore[no-any-return]
         rows, single = self._features(X)
         if len(rows) == 1 and is_all_builtin(self):
-            from ..compiler import jit
-
             one_row = self._kept.setdefault("one row", (rows.size, jit(self._predict_one)))[1]
             return one_row(rows[0] if single else rows)  # type: ignore[no-any-return]
         if len(rows) * self.count_params() >= _WORTH_COMPILING and self._suits_a_compiled_loop():

@@ -1,9 +1,9 @@
 """A model's steps, with the loop that runs them: compiled if that is allowed and possible."""
 
 from contextlib import suppress
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
+from ..compiler import Loop, TooLarge, can_compile
 from ..engine.mode import recording
 from ..optim import Optimizer
 from ..threads import get_num_threads
@@ -42,10 +42,7 @@ class Steps:
         )
         self._made_for = self._settings()
         self.loop: Any = self.values
-        if jit and find_spec("llvmlite"):
-            from ..compiler import Loop
-            from ..compiler.graph import TooLarge
-
+        if jit and can_compile():
             with suppress(TooLarge):  # Thousands of tensors run eagerly, as a long step does.
                 self.loop = Loop(self.values.state, self.values)
 
