@@ -10,8 +10,17 @@ from hypothesis import strategies as st
 from model_state import assert_same_weights, blobs, state_of
 
 import tinygrad_vn as tg
-from tinygrad_vn import compiler, optim
-from tinygrad_vn.nn import Callback, Dense, Dropout, EarlyStopping, Module, Sequential, Standardize
+from tinygrad_vn import optim
+from tinygrad_vn.nn import (
+    Callback,
+    Dense,
+    Dropout,
+    EarlyStopping,
+    Module,
+    Sequential,
+    Standardize,
+    steps,
+)
 from tinygrad_vn.nn.training import Training
 
 X, Y = blobs()
@@ -74,7 +83,7 @@ def test_fit_compiles_unless_the_step_holds_the_users_code(monkeypatch):
 
     def compiles(model, **options):
         loops = []
-        monkeypatch.setattr(compiler, "Loop", lambda state, eager: loops.append(1) or eager)
+        monkeypatch.setattr(steps, "Loop", lambda state, eager: loops.append(1) or eager)
         model.fit(X, Y, verbose=False, **options)
         return bool(loops)
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import re
 import unicodedata
 from collections import Counter
@@ -173,7 +174,9 @@ def _decoded(path: Path) -> str:
     from charset_normalizer import from_bytes
 
     with path.open("rb") as file:
-        content = file.read(MAX_FILE_BYTES + 1)
+        # One read of the limit would reserve that much memory, however small the file is.
+        chunks = iter(lambda: file.read(2**20), b"")
+        content = b"".join(itertools.islice(chunks, MAX_FILE_BYTES // 2**20 + 1))
     if len(content) > MAX_FILE_BYTES:
         raise TableError(
             f"{path} is over the limit of {MAX_FILE_BYTES // 2**20} MiB",
