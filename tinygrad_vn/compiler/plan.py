@@ -93,8 +93,7 @@ class Plan:
         module = Module(graph.target, threads, alarm and updates[alarm])
         once = _segments(module, "once", [k for k in kernels if not k.head.varies], {})
         each = _segments(module, "each", [k for k in kernels if k.head.varies], ports.advance)
-        self.text = module.text()
-        self._library = native.load(self.text, graph.target.processor)
+        self._library = native.load(module.text(), graph.target.processor)
         self._once, self._each = ([self._runner(x) for x in part] for part in (once, each))
         self._cycles, self._helpers = sum(module.cycles), min(threads, module.most_blocks) - 1
         self._help = self._library.function("help") if self._helpers else None

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from ..engine.ops import Shape
-from .target import dense_strides
+from .target import ceil_div, dense_strides
 
 Kind = Literal[
     "input", "constant", "map", "matmul", "nonzeros", "reduce", "transpose", "rows", "call"
@@ -46,7 +46,7 @@ class Node:
         """Its room, in whole cache lines, with one more to cover the last vector."""
         span = 1 + sum((n - 1) * step for n, step in zip(self.shape, self.strides, strict=True))
         vector = min(16, 1 << (max(self.shape, default=1) - 1).bit_length()) - 1
-        return -(-(span + vector) * self.dtype.itemsize // 64) * 64
+        return ceil_div((span + vector) * self.dtype.itemsize, 64) * 64
 
 
 class View(NamedTuple):

@@ -77,11 +77,16 @@ def gradients(
     yield from zip(nodes.values(), totals.values(), strict=True)
 
 
-def shares_of(node: Node, g: Any, since: int, record: bool = False) -> list[tuple[Node, Any]]:
-    """Each input that needs a gradient, with what the gradient `g` of `node` adds to it."""
+def shares_of(
+    node: Node, g: Any, since: int, record: bool = False, lead: int = 0
+) -> list[tuple[Node, Any]]:
+    """Each input that needs a gradient, with what the gradient `g` of `node` adds to it.
+
+    For an elementwise op, `g` may have `lead` more axes in front. Each share then has them too.
+    """
     call: Any = node._call if type(node._call) is Call else node.call
     op, inputs, payloads, params = call
-    seen = _as_nodes(node, call) if record else as_numpy(payloads)
+    seen = _as_nodes(node, call) if record else _as_numpy(payloads)
     if type(g) is float:
         g = dtype_of(payloads[0]).type(g)
     shares, watch = [], current().watch
@@ -100,29 +105,30 @@ def shares_of(node: Node, g: Any, since: int, record: bool = False) -> list[tupl
         like = payloads[i + 1]
         arrays = type(like) is type(share) is np.ndarray
         if not (arrays and like.shape == share.shape and like.dtype is share.dtype):
-            share = _fit(share, like, op)
+            share = _fit(share, like, op, lead)
         if watch:
             watch.passed_back(node, g, i, share)
         shares.append((x, share))
     return shares
 
 
-def _fit(share: Any, x: Any, op: Op) -> Any:
+def _fit(share: Any, x: Any, op: Op, lead: int) -> Any:
     """Undo broadcasting and promotion: an entry of `x` that was used n times gets n shares."""
-    shape, wide = shape_of(x), shape_of(share)
+    shape, wide = shape_of(x), shape_of(share)[lead:]
     extra = len(wide) - len(shape)
     if extra > 0:
-        share = SUM(share, axis=tuple(range(extra)), keepdims=False)
+        share = SUM(share, axis=tuple(range(lead, lead + extra)), keepdims=False)
     if wide[extra:] != shape or extra < 0:
         if extra < 0 or any(n not in (1, m) for n, m in zip(shape, wide[extra:], strict=True)):
             raise ValueError(f"a rule of {op.name} gave shape {wide} for an input of shape {shape}")
-        share = SUM(share, axis=tuple([i for i, n in enumerate(shape) if n == 1]), keepdims=True)
+        repeated = tuple([i for i, n in enumerate(shape, lead) if n == 1])
+        share = SUM(share, axis=repeated, keepdims=True)
     if dtype_of(share) != dtype_of(x):
         share = ASTYPE(share, dtype=dtype_of(x))
     return simplest(share)
 
 
-def as_numpy(seen: tuple[Any, ...]) -> Any:
+def _as_numpy(seen: tuple[Any, ...]) -> Any:
     """The payloads, with floats as NumPy scalars so that a rule gives inf instead of raising."""
     for x in seen:
         if type(x) is float:
@@ -135,5 +141,7 @@ def _as_nodes(node: Node, call: Call) -> Any:
     """The result and the inputs as nodes, with the payloads that the forward pass saw."""
     return [
         x.as_seen(seen) if isinstance(x, Node) else plain
-        for x, seen, plain in zip((node, *call.inputs), call.seen, as_numpy(call.seen), strict=True)
+        for x, seen, plain in zip(
+            (node, *call.inputs), call.seen, _as_numpy(call.seen), strict=True
+        )
     ]

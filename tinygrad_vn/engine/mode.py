@@ -15,7 +15,7 @@ _mode = ContextVar("mode", default=USUAL)
 current = _mode.get
 
 
-# True while a caller will differentiate whatever is computed, as in `grad(f)` or in `fit`.
+# True while a caller will differentiate whatever is computed, as in `grad(f)`.
 differentiating = ContextVar("differentiating", default=False)
 
 

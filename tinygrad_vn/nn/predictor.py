@@ -21,7 +21,7 @@ from .module import training_mode
 from .network import Network
 from .objective import Objective, class_numbers, encode
 from .steps import Steps, is_all_builtin
-from .training import run_steps
+from .training import all_finite, run_steps
 
 _SCORING_ROWS = 256
 _WORTH_COMPILING = 10**9  # Products of a weight and an input.
@@ -67,7 +67,7 @@ class Predictor(Network):
     def _suits_a_compiled_loop(self) -> bool:
         """Such a loop may skip the zeros in the data, which is right only for finite weights."""
         values = self.named_values().values()
-        return is_all_builtin(self) and all(np.isfinite(value.payload).all() for value in values)
+        return is_all_builtin(self) and all_finite([value.payload for value in values])
 
     def _predict_many(self, rows: Array) -> Array:
         # Weights too many for the cache are worth more rows each time that they are fetched.

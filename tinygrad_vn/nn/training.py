@@ -112,7 +112,7 @@ class Training:
         results = self._steps(start, stop)
         ran = time.perf_counter()
         state = self.loop.read()
-        finite = _all_finite(state)
+        finite = all_finite(state)
         # A large model takes longer chunks, so that checkpoints stay a small part of the time.
         seconds = max(_CHUNK_SECONDS, 50 * (time.perf_counter() - ran))
 
@@ -164,7 +164,7 @@ class Training:
         if base.steps_done < steps_done:
             self.loop.write(base.state)
             self._steps(base.steps_done, steps_done)
-            if _all_finite(state := self.loop.read()):
+            if all_finite(state := self.loop.read()):
                 self.good = _Checkpoint(steps_done, state)
 
     def _failure(self, loss: float | None, epoch: int) -> DivergenceError:
@@ -192,5 +192,6 @@ def run_steps(
     return parts[0] if len(parts) == 1 else [np.concatenate(c) for c in zip(*parts, strict=True)]
 
 
-def _all_finite(state: Sequence[Any]) -> bool:
+def all_finite(state: Sequence[Any]) -> bool:
+    """Whether none of these arrays and numbers holds NaN or inf."""
     return all(np.isfinite(data).all() for data in state)
