@@ -40,6 +40,7 @@ class Sequential(Predictor):
         classes: The label of each class, if labels are anything but 0, 1, 2, …
         feature_names: The columns that the model was first fitted on, if they had names.
         target_name: The column that it predicts, for the command line.
+        readings: How the training table's columns were read, as plain data, for the command line.
     """
 
     @usage("Sequential([Dense(8, 'relu'), Dense(1)], input_shape=(3,))")

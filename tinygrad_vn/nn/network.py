@@ -156,7 +156,7 @@ class Network(Module):
     def _attributes(self) -> dict[str, Any]:
         """Those that the forward pass may use. The rest are records of training."""
         skipped = {"history", "theta_path", "_epochs_done", "_plain_lr", "converged", "optimizer"}
-        skipped |= {"_shapes", "feature_names", "classes", "objective", "_kept"}
+        skipped |= {"_shapes", "feature_names", "classes", "objective", "_kept", "readings"}
         return {name: x for name, x in super()._attributes().items() if name not in skipped}
 
     def weighted_layers(self) -> list[Module]:

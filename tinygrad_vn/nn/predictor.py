@@ -35,6 +35,7 @@ class Predictor(Network):
     classes: Array | None = None
     feature_names: list[str] | None = None
     target_name: str | None = None
+    readings: dict[str, Any] | None = None
 
     def __call__(self, x: Any, training: bool | None = None) -> Value:
         return super().__call__(self._in_fitted_order(x), training)

@@ -59,6 +59,7 @@ def _weights_part(model: "Sequential") -> tuple[dict[str, Any], dict[str, Any]]:
         "classes": None if model.classes is None else np.asarray(model.classes).tolist(),
         "feature_names": model.feature_names,
         "target_name": model.target_name,
+        "readings": model.readings,
         "rescale": _rescaling(model),
     }
     return record, {name: value.payload for name, value in model.named_values().items()}
@@ -149,6 +150,7 @@ def restore_weights(
     claim(len(names) * max(len(str(name)) for name in names))
     model.classes = None if record["classes"] is None else np.array(record["classes"])
     model.feature_names, model.target_name = record["feature_names"], record["target_name"]
+    model.readings = record.get("readings")
 
 
 def restore(values: dict[str, Value], arrays: dict[str, Array], path: Path) -> None:
