@@ -1,23 +1,22 @@
-import platform
+import dataclasses
 
 import pytest
 
 from tinygrad_vn.compiler import target
 
-
-@pytest.fixture(autouse=True, scope="session")
-def needs_llvmlite():
-    pytest.importorskip("llvmlite")
+_OLDER = {32: ("haswell", "+avx2,+fma"), 16: ("x86-64", "")}
 
 
-@pytest.fixture(params=["host", "avx2", "baseline"])
+@pytest.fixture(autouse=True, params=[64, 32, 16], ids=["512-bit", "256-bit", "128-bit"])
 def processor(request, monkeypatch):
-    """Compile for this machine, and for the older x86-64 processors whose code it can run."""
+    """Every test here runs at each vector width, on any machine.
+
+    A host with AVX2 also gets the instructions of the older processors. LLVM splits vectors that
+    are wider than the host's own.
+    """
+    pytest.importorskip("llvmlite")
     host = target.host()
-    if request.param != "host":
-        if platform.machine() not in ("x86_64", "AMD64") or "+avx2" not in host.features:
-            pytest.skip("needs an x86-64 processor with AVX2")
-        name, features = {"avx2": ("haswell", "+avx2,+fma"), "baseline": ("x86-64", "")}[
-            request.param
-        ]
-        monkeypatch.setattr(target, "host", lambda: target.Processor(host.triple, name, features))
+    chosen = dataclasses.replace(host, vector_bytes=request.param)
+    if "+avx2" in host.features and request.param < host.vector_bytes:
+        chosen = target.Processor(host.triple, *_OLDER[request.param], request.param)
+    monkeypatch.setattr(target, "host", lambda: chosen)

@@ -50,7 +50,7 @@ def two_sets(seed, dtype, *shapes, order="C"):
 
 @with_fixture
 @given(m=lengths, k=lengths, n=lengths, dtype=dtypes, order=st.sampled_from("CF"))
-def test_products_of_any_size_and_layout(processor, m, k, n, dtype, order):
+def test_products_of_any_size_and_layout(m, k, n, dtype, order):
     def step(a, b):
         c = np.tanh(a @ b)
         return [c, c @ b.T, a.T @ c, c[0] @ b.T, a[::-1] @ b[:, -1]]
@@ -60,7 +60,7 @@ def test_products_of_any_size_and_layout(processor, m, k, n, dtype, order):
 
 @with_fixture
 @given(shape=st.lists(lengths, min_size=1, max_size=3), dtype=dtypes, data=st.data())
-def test_reductions_and_moves_of_any_size(processor, shape, dtype, data):
+def test_reductions_and_moves_of_any_size(shape, dtype, data):
     axes = tuple(data.draw(st.sets(st.integers(0, len(shape) - 1))))
 
     def step(x):
@@ -72,15 +72,17 @@ def test_reductions_and_moves_of_any_size(processor, shape, dtype, data):
     assert_same_as_eager(step, *two_sets(0, dtype, shape), dtype)
 
 
-def test_a_long_float32_sum_keeps_its_digits():
-    x = np.full(3_000_001, 0.1, np.float32)
-    (total,) = compiled(lambda x: [x.sum()], [x], [x], np.float32)
-    assert total == pytest.approx(300_000.1, rel=1e-6)
+@pytest.mark.parametrize("shape", [(3_000_001,), (16_000,), (1_000_000, 3), (700, 41, 100)])
+def test_a_long_float32_sum_keeps_its_digits(shape):
+    x = np.full(shape, 0.1, np.float32)
+    total, columns = compiled(lambda x: [x.sum(), x.sum(0)], [x], [x], np.float32)
+    assert total == pytest.approx(x.size / 10, rel=1e-6)
+    np.testing.assert_allclose(columns, len(x) / 10, rtol=1e-6)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("function", [np.exp, np.log, np.log1p, np.tanh])
-def test_our_maths_is_within_4_ulp(processor, function, dtype):
+def test_our_maths_is_within_4_ulp(function, dtype):
     info, rng = np.finfo(dtype), np.random.default_rng(0)
     odd = [0, -0.0, 1, -1, np.inf, -np.inf, np.nan, info.max, info.tiny, info.smallest_subnormal]
     every_size = rng.integers(0, 256, 8 * 20_000, np.uint8).view(dtype)
@@ -158,7 +160,7 @@ def test_a_step_too_long_to_compile_runs_eagerly(monkeypatch):
 
 
 @pytest.mark.parametrize("shape", [(5003,), (9, 1001)])
-def test_the_gradient_of_long_slices_matches_eager(processor, shape):
+def test_the_gradient_of_long_slices_matches_eager(shape):
     def f(x):
         return np.sum(
             100 * (x[..., 3:] - x[..., :-3] ** 2) ** 2

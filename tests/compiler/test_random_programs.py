@@ -52,7 +52,7 @@ programs = st.lists(
     dtype=st.sampled_from([np.float32, np.float64]),
     odd=st.sampled_from([0.0, np.nan, np.inf, -np.inf]),
 )
-def test_compiled_programs_agree_with_eager_ones(processor, program, kink, shape, dtype, odd):
+def test_compiled_programs_agree_with_eager_ones(program, kink, shape, dtype, odd):
     def run(prepare):
         rng = np.random.default_rng(0)
         w = tg.Value(rng.normal(size=shape), dtype=dtype)

@@ -39,7 +39,7 @@ def test_any_number_of_threads_gives_the_same_bits(use_threads):
     assert len(set(results)) == 1
 
 
-def test_skipping_zeros_in_the_data_changes_nothing(processor):
+def test_skipping_zeros_in_the_data_changes_nothing():
     np.testing.assert_allclose(train(0.1), train(0.1, jit=False), atol=1e-6)
 
 
@@ -95,7 +95,7 @@ def test_a_training_step_compiles_for_arm(triple, monkeypatch, use_threads):
             raise Compiled(machine.emit_assembly(module))
 
     use_threads(2)
-    monkeypatch.setattr(target, "host", lambda: target.Processor(triple, "generic", "+neon"))
+    monkeypatch.setattr(target, "host", lambda: target.Processor(triple, "generic", "+neon", 16))
     monkeypatch.setattr(native, "load", compile_only)
     with pytest.raises(Compiled, match=r"fmla(\.4s|\s+v\d+\.4s)"):
         train(0.1)

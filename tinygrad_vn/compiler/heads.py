@@ -16,6 +16,8 @@ from .ir import INDEX, Function, Index, Reg, Variable, linear
 from .target import Target, ceil_div
 from .view import Node
 
+_BLOCK, _FLOAT64 = 16, np.dtype(np.float64)
+
 
 class Head:
     """The tiling of a kernel with only elementwise nodes, and the base of the other kinds."""
@@ -139,6 +141,23 @@ class Reduction(Head):
         neutral = code.literal(_neutral(name, dtype), dtype, width)
         # Several totals at once hide the time that each addition takes.
         totals = [Variable(neutral) for _ in range(max(1, min(4, whole)))]
+        rounds, left = divmod(whole, len(totals))
+        # A long float32 sum would round its later terms away, so it moves to float64 in blocks.
+        terms = math.prod(self.reduced[:-1]) * (rounds + 1)
+        long = name == "add" and dtype == np.float32 and terms > 3 * _BLOCK
+        wide = Variable(code.literal(0, _FLOAT64, width)) if long else None
+
+        def combined() -> Reg:
+            found = [total.get() for total in totals]
+            while len(found) > 1:
+                found = [*found[2:], self.combine(found[0], found[1])]
+            return found[0]
+
+        def end_block() -> None:
+            if wide:
+                wide.set(wide.get() + combined().cast(_FLOAT64))
+                for total in totals:
+                    total.set(neutral)
 
         with ExitStack() as loops:
             outer = [loops.enter_context(code.loop(0, n)) for n in self.reduced[:-1]]
@@ -149,20 +168,21 @@ class Reduction(Head):
                 new = x.fma(other[0], total.get()) if other else self.combine(total.get(), x)
                 total.set(new if valid is None else valid.choose(new, total.get()))
 
-            rounds, left = divmod(whole, len(totals))
+            size = _BLOCK if long else rounds
             if rounds:
-                with code.loop(0, rounds) as i:
-                    for j, total in enumerate(totals):
-                        take(total, linear(j, [i], [len(totals)]))
+                with code.loop(0, ceil_div(rounds, size)) as block:
+                    first = linear(0, [block], [size])
+                    with code.loop(first, code.least(linear(size, [first], [1]), rounds)) as i:
+                        for j, total in enumerate(totals):
+                            take(total, linear(j, [i], [len(totals)]))
+                    end_block()
             for j in range(left):
                 take(totals[j], whole - left + j)
             if rest:
                 take(totals[-1], whole, memory.lanes_below(rest, 0, width))
-
-        found = [total.get() for total in totals]
-        while len(found) > 1:
-            found = [*found[2:], self.combine(found[0], found[1])]
-        return found[0]
+            if left or rest:
+                end_block()
+        return wide.get().cast(dtype) if wide else combined()
 
 
 def _neutral(name: str, dtype: np.dtype[Any]) -> Any:

@@ -15,11 +15,7 @@ class Processor:
     triple: str
     name: str
     features: str
-
-    @property
-    def vector_bytes(self) -> int:
-        enabled = self.features.split(",")
-        return 64 if "+avx512f" in enabled else 32 if "+avx2" in enabled else 16
+    vector_bytes: int
 
     @property
     def registers(self) -> int:
@@ -35,7 +31,9 @@ def host() -> Processor:
         features = llvm.get_host_cpu_features().flatten()
     except RuntimeError:  # LLVM cannot ask on every system; the processor's name then decides.
         features = ""
-    return Processor(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
+    enabled = features.split(",")
+    vector_bytes = 64 if "+avx512f" in enabled else 32 if "+avx2" in enabled else 16
+    return Processor(llvm.get_process_triple(), llvm.get_host_cpu_name(), features, vector_bytes)
 
 
 @functools.cache
