@@ -77,6 +77,7 @@ class Optimizer:
 
     moments = 0  # How many arrays of its own shape each parameter needs. They start at zero.
     options: ClassVar[tuple[str, ...]] = ()  # The attributes that the constructor takes.
+    _compiles = True  # False for one whose step looks at the numbers, as a line search does.
 
     def __new__(cls, *args: Any, **options: Any) -> Self:
         ours = cls.__module__ == __name__
@@ -167,6 +168,14 @@ class Optimizer:
         for p in self.params:
             if p.requires_grad:
                 self.update(p, rate, *self._moments[p])
+
+    def _train_on(self, measure: Callable[..., tuple[Value, list[Any]]], *batch: Any) -> list[Any]:
+        """One step of `fit`. `measure(*batch)` gives the loss, and the figures for the history."""
+        self.zero_grad()
+        loss, figures = measure(*batch)
+        loss.backward()
+        self.step()
+        return figures
 
     def update(self, p: Value, rate: Any, *moments: Value) -> None:
         """Change `p.data`, and the `.data` of its moments, by one step."""

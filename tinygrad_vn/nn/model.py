@@ -142,6 +142,7 @@ class Sequential(Predictor):
             )
             if jit is None:
                 jit = self._objective.is_builtin and is_all_builtin(self, optimizer)
+            jit = jit and optimizer._compiles
             training = Training(self, self._objective, optimizer, data, batches, validation, jit)
             training.run(epochs, hooks, self._verbose if verbose is None else bool(verbose))
         return self

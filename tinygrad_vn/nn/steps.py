@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..compiler import Loop, TooLarge, can_compile
 from ..engine.mode import recording
+from ..engine.value import Value
 from ..optim import Optimizer
 from ..threads import get_num_threads
 from .eager import EagerLoop
@@ -87,9 +88,8 @@ class Steps:
         """One step of gradient descent. Gives the figures and watched values from before it."""
         optimizer: Any = self.optimizer
         watched = [value.detach().payload for value in self.model._watched()]
-        optimizer.zero_grad()
+        return [*optimizer._train_on(self._measure, x, y, weights), *watched]
+
+    def _measure(self, x: Any, y: Any, weights: Any) -> tuple[Value, list[Any]]:
         with training_mode(True), recording(True):
-            loss, figures = self.model._objective.measure(self.model._on_rows(x), y, weights)
-        loss.backward()
-        optimizer.step()
-        return [*figures, *watched]
+            return self.model._objective.measure(self.model._on_rows(x), y, weights)
