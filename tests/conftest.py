@@ -4,7 +4,8 @@ import signal
 import pytest
 from hypothesis import settings
 
-from tinygrad_vn.chain_rule import render
+from tinygrad_vn.chain_rule.pictures import render
+from tinygrad_vn.engine import scalars
 
 # HYPOTHESIS_PROFILE=long searches further, from fresh seeds.
 settings.register_profile("quick", max_examples=5, derandomize=True, deadline=None, database=None)
@@ -13,6 +14,14 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 os.environ.setdefault("MPLBACKEND", "Agg")
 # A shell starts a background job with Ctrl-C ignored, and some tests send one.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--plain-floats", action="store_true", help="switch the float shortcut off")
+
+
+def pytest_configure(config):
+    scalars.use_shortcut(not config.getoption("plain_floats"))
 
 
 @pytest.hookimpl(wrapper=True)

@@ -8,8 +8,9 @@ import numpy as np
 
 import tinygrad_vn as tg
 from tinygrad_vn import losses
-from tinygrad_vn.engine import ops
+from tinygrad_vn.engine import activations, ops, pieces
 from tinygrad_vn.numpy_api.linalg import COFACTORS
+from tinygrad_vn.numpy_api.reductions import KNOWN_ZERO
 
 PAIRS = [[(), ()], [(3,), ()], [(2, 3), (3,)], [(2, 1), (1, 3)]]
 SINGLES = [[()], [(3,)], [(2, 3)]]
@@ -58,7 +59,11 @@ ROWS = [
     Row("divide", lambda a, b: a / b, PAIRS),
     Row("power", lambda a, b: a**b, PAIRS, positive=True),
     Row("power", lambda x: x**2 + x**3 + x**-1 + 2**x),
-    Row("chain", ops.CHAIN, PAIRS),
+    Row("scaled", ops.SCALED, PAIRS),
+    Row("power_log", lambda a, b: ops.POWER_LOG(a, b, k=1), PAIRS, positive=True),
+    Row("tanh_slope", activations.TANH_SLOPE),
+    Row("float", lambda x: ops.AS_FLOAT(x.sum()) * x, VECTOR),
+    Row("known_zero", lambda x: KNOWN_ZERO(x, np.False_)),
     Row("maximum", np.maximum, PAIRS),
     Row("minimum", np.minimum, PAIRS),
     Row("where", lambda a, b: np.where(a > b, a * a, b), PAIRS),
@@ -86,7 +91,9 @@ ROWS = [
     Row("index", lambda x: x[[1, 0, 1], :, [0, 0, 0]], CUBE),
     Row("index", lambda x: x[np.array([False, True])], CUBE),
     Row(
-        "scatter_add", lambda x: ops.SCATTER(x, index=(np.array([1, 1, 0]),), shape=(4,)), [[(3,)]]
+        "scatter_add",
+        lambda x: pieces.SCATTER(x, indices=((np.array([1, 1, 0]),),), shape=(4,)),
+        [[(3,)]],
     ),
     Row("stack", lambda a, b: np.stack([a, b, a], axis=-1), [[(), ()], [(2, 3), (2, 3)]]),
     Row("concatenate", lambda a, b: np.concatenate([a, b, a], axis=1), [[(2, 1), (2, 3)]]),
@@ -113,6 +120,7 @@ ROWS = [
             [(1, 2, 3), (2, 3, 1)],
         ],
     ),
+    Row("softmax_crossentropy", losses.CATEGORICAL_JOINED, PAIRS),
     Row("sigmoid_crossentropy", losses.BINARY_JOINED, PAIRS),
     Row(
         "binary_crossentropy",

@@ -14,7 +14,7 @@ SMALL = {"checks", "labels", "threads"}  # Single files that anything but the en
 MAY_IMPORT = {
     "engine": set(),
     "numpy_api": {"engine"},
-    "chain_rule": {"engine", "losses", *SMALL},
+    "chain_rule": {"engine", "losses", "plot", *SMALL},
     "compiler": {"engine", *SMALL},
     "losses": {"engine"},
     "optim": {"engine", *SMALL},

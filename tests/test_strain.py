@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tinygrad_vn as tg
-from tinygrad_vn.chain_rule import factor_graph
+from tinygrad_vn.chain_rule.paths import factor_graph
 
 
 def test_a_network_of_a_thousand_layers_trains_saves_and_explains(tmp_path):

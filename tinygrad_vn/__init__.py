@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from . import numpy_api as numpy_api
+from .engine import scalars as _scalars
 from .engine.activations import gelu, log_softmax, logsumexp, relu, sigmoid, softmax, softplus
 from .engine.anomaly import AnomalyError, detect_anomaly
 from .engine.mode import no_grad
@@ -14,7 +15,7 @@ from .engine.value import Value
 if TYPE_CHECKING:
     from . import datasets, losses, metrics, nn, optim, plot, testing
     from .chain_rule import Explanation, draw, explain
-    from .compiler import TraceError, jit
+    from .compiler import TraceError, UncompiledWarning, jit
     from .labels import one_hot
     from .nn import (
         MLP,
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
         load,
     )
     from .threads import get_num_threads, set_num_threads
+
+_scalars.use_shortcut(True)
 
 __version__ = "0.1.0"
 __all__ = [
@@ -37,6 +40,7 @@ __all__ = [
     "Op",
     "SoftmaxRegression",
     "TraceError",
+    "UncompiledWarning",
     "Value",
     "datasets",
     "detect_anomaly",
@@ -73,7 +77,7 @@ __all__ = [
 _MODULES = ("datasets", "losses", "metrics", "nn", "optim", "plot", "testing")
 _HOMES = {
     "chain_rule": ("Explanation", "draw", "explain"),
-    "compiler": ("TraceError", "jit"),
+    "compiler": ("TraceError", "UncompiledWarning", "jit"),
     "threads": ("get_num_threads", "set_num_threads"),
     "labels": ("one_hot",),
     "nn": (

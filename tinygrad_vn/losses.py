@@ -12,11 +12,10 @@ import numpy as np
 from .engine import ops
 from .engine.activations import LOG_SOFTMAX, SIGMOID, SOFTMAX, SOFTPLUS
 from .engine.errors import anywhere
-from .engine.node import Call
-from .engine.op import Op
+from .engine.op import Call, Op
 from .engine.operand import Operand
-from .engine.ops import CHAIN, EXP, LOG, WHERE, shape_of
-from .engine.payload import constant, copy_of, dtype_of, simplest
+from .engine.ops import EXP, LOG, SCALED, WHERE, shape_of
+from .engine.payload import constant, copy_of, dtype_of, for_users
 from .engine.value import Value
 
 __all__ = ["binary_crossentropy", "categorical_crossentropy", "mae", "mse"]
@@ -44,10 +43,17 @@ BINARY = Op(
         None,
     ],
 )
+# With no `selects`: nothing behind a log-softmax has an infinite slope for a zero to stop.
+CATEGORICAL_JOINED = Op(
+    "softmax_crossentropy",
+    lambda log_p, y: -SCALED(y, log_p),
+    lambda out, log_p, y: -y,
+    lambda out, log_p, y: -log_p,
+)
 CATEGORICAL = Op(
     "crossentropy",
-    lambda p, y, log_p: -CHAIN(y, log_p),
-    lambda out, p, y, log_p: -CHAIN(y, EXP(-log_p)),
+    lambda p, y, log_p: -SCALED(y, log_p),
+    lambda out, p, y, log_p: -SCALED(y, EXP(-log_p)),
     lambda out, p, y, log_p: -log_p,
     None,
     formulas=[lambda out, p, y, log_p: -y / p, lambda out, p, y, log_p: -LOG(p), None],
@@ -69,12 +75,12 @@ def mae(prediction: Any, target: Any, reduction: str = "mean") -> Any:
 @np.errstate(all="ignore")  # log 0 is −inf, and counts for nothing where its y is 0.
 def binary_crossentropy(prediction: Any, target: Any, reduction: str = "mean") -> Any:
     """The mean of −y log ŷ − (1 − y) log(1 − ŷ), for ŷ and y of one shape and from 0 to 1."""
+    _check_probabilities(target := constant(target), "targets")
     p, y = _paired(prediction, target)
-    _check_probabilities(y, "targets")
     z = _before_activation(p, SIGMOID, lambda z, call: z)
     if z is None:
         _check_probabilities(p, "predictions; pass them through a sigmoid first")
-        return _reduce(-(CHAIN(y, LOG(p)) + CHAIN(1 - y, LOG(1 - p))), reduction)
+        return _reduce(-(SCALED(y, LOG(p)) + SCALED(1 - y, LOG(1 - p))), reduction)
     if not _shown(p):
         return _reduce(BINARY_JOINED(z, y), reduction)
     terms = BINARY(p, y, z)
@@ -106,14 +112,14 @@ def categorical_crossentropy(prediction: Any, target: Any, reduction: str = "mea
     log_p = _before_activation(p, SOFTMAX, lambda z, call: LOG_SOFTMAX(z, **call.params))
     if log_p is None:
         _check_probabilities(p, "predictions; pass them through a softmax first")
-        terms = -CHAIN(y, LOG(p))
+        terms = -SCALED(y, LOG(p))
     elif not _shown(p):
-        terms = -CHAIN(y, log_p)
+        terms = CATEGORICAL_JOINED(log_p, y)
     else:
         terms = CATEGORICAL(p, y, log_p)
         counts = True if getattr(y, "requires_grad", False) else _data(y) != 0
         if np.count_nonzero(extreme := (log_p.payload < -_log_limit(p)) & counts):
-            terms = WHERE(extreme, -CHAIN(y, log_p), terms)
+            terms = WHERE(extreme, CATEGORICAL_JOINED(log_p, y), terms)
         terms = WHERE(counts, terms, 0.0)  # The other classes are on no path to the loss.
     return _reduce(terms.sum(axis=-1), reduction)
 
@@ -155,7 +161,7 @@ def _one_hot(target: Any, shape: ops.Shape) -> Any:
 
 def _check_probabilities(x: Any, what: str) -> None:
     data = _data(x)
-    if anywhere((data < 0) | (data > 1)):
+    if dtype_of(data).kind != "b" and anywhere((data < 0) | (data > 1)):
         raise ValueError(
             f"cross-entropy needs numbers from 0 to 1, but found {np.min(data):g} to "
             f"{np.max(data):g} in the {what}"
@@ -197,4 +203,4 @@ def _reduce(terms: Any, reduction: str) -> Any:
         raise ValueError(f'reduction is "mean", "sum" or "none", not {reduction!r}')
     if reduction != "none" and shape_of(terms):
         terms = getattr(terms, reduction)()
-    return simplest(terms)
+    return terms if isinstance(terms, Value) or shape_of(terms) else for_users(terms)

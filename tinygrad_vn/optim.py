@@ -12,6 +12,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from .checks import number, whole_number
+from .engine.mode import differs_each_time
+from .engine.operand import Operand
+from .engine.ops import AS_FLOAT, DIVIDE, EXP, SQRT, SUBTRACT
 from .engine.value import Value
 
 __all__ = ["SGD", "Adam", "AdamW", "CosineSchedule", "Optimizer", "StepSchedule"]
@@ -56,16 +59,6 @@ def _state(data: Any) -> Value:
     return Value(data, requires_grad=False)
 
 
-def _gradient(p: Value) -> Any:
-    """`p.grad` for reading, which saves the copy that makes it safe to change."""
-    return p._grad if type(p.payload) is type(p._grad) is np.ndarray else p.grad
-
-
-def _scalar(x: Any) -> Any:
-    """NumPy's float64 scalars would turn float32 weights into float64; Python's do not."""
-    return float(x) if isinstance(x, np.generic) else x
-
-
 class Optimizer:
     """The base of all optimisers. A subclass writes `update`, and may ask for `moments`.
 
@@ -107,7 +100,7 @@ class Optimizer:
 
     @lr.setter
     def lr(self, lr: Any) -> None:
-        traced = hasattr(lr, "_rank") and not isinstance(lr, Value)
+        traced = isinstance(lr, Operand) and not isinstance(lr, Value)
         self._lr.data = lr if traced else number("the learning rate", lr, least=0)
 
     @property
@@ -115,7 +108,8 @@ class Optimizer:
         """The rate of the next step: `lr` times the schedule's factor."""
         if self.schedule is None:
             return self.lr
-        return self.lr * _scalar(self.schedule(self._steps.data))
+        # NumPy's float64 scalars would turn float32 weights into float64; Python's do not.
+        return self.lr * AS_FLOAT(self.schedule(self._steps.data))
 
     def attach(self, params: Iterable[Value]) -> None:
         """Train `params` from now on. Those that were trained before keep their moments."""
@@ -126,7 +120,8 @@ class Optimizer:
             raise ValueError("there are no parameters to train. Is the model's input_shape known?")
         if not all(isinstance(p, Value) and p.op is None for p in given):
             raise TypeError("an optimiser trains leaf Values, such as model.parameters()")
-        self.params = list(dict.fromkeys(given))
+        differs_each_time("gives an optimiser its parameters")
+        self.params[:] = dict.fromkeys(given)
         if not self._moments.keys() & self.params:
             self._moments, self._steps.data = {}, 0.0
         for p in self.params:
@@ -151,6 +146,10 @@ class Optimizer:
             found |= {f"moment{i}.{names[p]}": m for i, m in enumerate(moments, 1) if p in names}
         own = {k: v for k, v in vars(self).items() if isinstance(v, Value) and k[0] != "_"}
         return found | own
+
+    def values(self) -> list[Value]:
+        """Every value that a step changes, apart from the parameters."""
+        return [*self.state({}).values(), *(m for each in self._moments.values() for m in each)]
 
     def zero_grad(self) -> None:
         """Set every parameter's gradient to zero."""
@@ -214,14 +213,14 @@ class SGD(Optimizer):
         return 1 if self.momentum else 0
 
     def update(self, p: Value, rate: Any, *moments: Value) -> None:
-        g = _gradient(p)
+        g = p.grad_payload
         if self.momentum:
             if not moments:  # The momentum was switched on after training began.
                 self.attach(self.params)
             (velocity,) = self._moments[p]
             velocity.data = self.momentum * velocity.payload + g
             g = g + self.momentum * velocity.payload if self.nesterov else velocity.payload
-        p._descend(rate * g)
+        p.apply_in_place(SUBTRACT, rate * g)
 
 
 class Adam(Optimizer):
@@ -246,15 +245,16 @@ class Adam(Optimizer):
         super().__init__(params, lr=lr, schedule=schedule)
 
     def update(self, p: Value, rate: Any, *moments: Value) -> None:
-        (mean, square), g = moments, _gradient(p)
+        (mean, square), g = moments, p.grad_payload
         mean.data = self.beta1 * mean.payload + (1 - self.beta1) * g
         square.data = self.beta2 * square.payload + (1 - self.beta2) * (g * g)
         # Both means start at zero, so they fall short by these factors.
-        first, second = self._filled(self.beta1), self._filled(self.beta2) ** 0.5
-        p._descend(rate * second / first * mean.payload / (square.payload**0.5 + self.eps * second))
+        first, second = self._filled(self.beta1), SQRT(self._filled(self.beta2))
+        step = DIVIDE(rate * second, first) * mean.payload
+        p.apply_in_place(SUBTRACT, step / (SQRT(square.payload) + self.eps * second))
 
     def _filled(self, beta: float) -> Any:
-        return 1 - _scalar(np.exp(self._steps.data * math.log(beta))) if beta else 1.0
+        return 1 - EXP(self._steps.data * math.log(beta)) if beta else 1.0
 
 
 class AdamW(Adam):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tinygrad_vn as tg
-from tinygrad_vn.chain_rule.typeset import number
+from tinygrad_vn.chain_rule.formulas.typeset import number
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH")

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 import tinygrad_vn as tg
-from tinygrad_vn.chain_rule import explanation, words
+from tinygrad_vn.chain_rule import explanation
+from tinygrad_vn.chain_rule.formulas import words
 
 
 def neuron():

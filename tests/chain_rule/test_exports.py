@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import tinygrad_vn as tg
-from tinygrad_vn.chain_rule import render
+from tinygrad_vn.chain_rule.pictures import render
 
 LABELS = ["w\\", "<w> <b>", "W[:,0]", 'a"b', "x_1 & 50%", "trọng số", r"\N $x^2$ #{~}", "&amp;"]
 SVG = "{http://www.w3.org/2000/svg}"

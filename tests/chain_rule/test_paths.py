@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from op_table import CASES, NAMES, sample
 
 import tinygrad_vn as tg
-from tinygrad_vn.chain_rule import links
+from tinygrad_vn.chain_rule.paths import links
 
 MASK = np.array([[True, False], [False, True]])
 RUNNING_SUM = tg.Op(

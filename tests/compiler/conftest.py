@@ -2,7 +2,7 @@ import dataclasses
 
 import pytest
 
-from tinygrad_vn.compiler import target
+from tinygrad_vn.compiler.passes import target
 
 _OLDER = {32: ("haswell", "+avx2,+fma"), 16: ("x86-64", "")}
 

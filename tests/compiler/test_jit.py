@@ -1,7 +1,7 @@
 import copy
 import dataclasses
 import pickle
-import random
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import tinygrad_vn as tg
+from tinygrad_vn.compiler.trace.recording import Recording
 
 SCALE = 2.0
 
@@ -23,14 +24,16 @@ def helper(x):
 
 
 def counting(f):
-    """`f` under jit, and a list that grows by one whenever Python runs it."""
-    runs = []
+    """`f` under jit, and a dict that gains the report of each program that it runs."""
+    compiled, runs = tg.jit(f), {}
 
     def counted(*args, **kwargs):
-        runs.append(1)
-        return f(*args, **kwargs)
+        result = compiled(*args, **kwargs)
+        assert compiled.report().compiled
+        runs[id(compiled.report())] = compiled.report()
+        return result
 
-    return tg.jit(counted), runs
+    return counted, runs
 
 
 @pytest.mark.parametrize("wrap", [int, float, lambda n: np.full(3, n), lambda n: np.full(9000, n)])
@@ -157,7 +160,10 @@ def test_values_as_arguments_get_their_own_gradients():
     assert [(a.grad[0], b.grad) for a, b in pairs] == [(4, 4 * (n + 1)) for n in range(5)]
     assert len(runs) == 2
     twice = tg.Value(2.0)
-    f(tg.Value(1.0), tg.Value(1.0)), f(twice, twice)
+    f = tg.jit(lambda a, b: (a * b * b).sum().backward())
+    f(tg.Value(1.0), tg.Value(1.0)), f(tg.Value(1.0), tg.Value(1.0))
+    with pytest.warns(tg.UncompiledWarning, match="two names"):
+        f(twice, twice)
     assert twice.grad == 12
 
 
@@ -238,12 +244,12 @@ class TestNothingGoesStale:
 
     def test_a_list_that_grows_and_a_table_that_changes(self):
         terms, table = [1.0], pd.DataFrame({"a": [1.0, 2.0]})
-        f = tg.jit(lambda x: x * sum(terms) + table["a"].sum())
-        assert f(1.0) == 4
+        f, g = tg.jit(lambda x: x * sum(terms)), tg.jit(lambda x: x * table["a"].sum())
+        with pytest.warns(tg.UncompiledWarning, match="`table`, a DataFrame"):
+            assert (f(1.0), g(1.0)) == (1, 3)
         terms.append(2.0)
-        assert f(1.0) == 6
         table.loc[0, "a"] = 10
-        assert f(1.0) == 15
+        assert (f(1.0), g(1.0)) == (3, 12)
 
     def test_the_closure_of_a_function_under_grad(self):
         k = 2.0
@@ -259,30 +265,6 @@ class TestNothingGoesStale:
             for n in range(25):
                 assert f(0.0) == n
                 terms.append(n)
-
-
-def test_a_counter_may_count_recordings_but_not_reach_the_result():
-    count = 0
-
-    def counted(x):
-        nonlocal count
-        count += 1
-        return x * 2
-
-    def bias_corrected(x):
-        nonlocal count
-        count += 1
-        return x / count
-
-    f = tg.jit(counted)
-    assert (f(1.0), f(2.0), count) == (2, 4, 1)
-    with pytest.raises(tg.TraceError, match="changes and uses `count`"):
-        tg.jit(bias_corrected)(1.0)
-    assert count == 1
-
-
-rng = np.random.default_rng(0)
-state = {"h": tg.Value([0.0, 0.0]), "m": np.zeros(2)}
 
 
 def branches(x):
@@ -302,20 +284,12 @@ def in_place(x):
         (lambda x: tg.Value(x).sum().item(), "outside"),
         (lambda x: float(x[0]), "outside"),
         (lambda x: x[x > 0], r"np\.where"),
-        (lambda x: x + random.random(), "`random`"),
-        (lambda x: x + np.random.normal(), r"`np\.random`"),  # noqa: NPY002
-        (lambda x: x + rng.normal(), "`rng`"),
-        (lambda x: x + np.random.default_rng().normal(), "random numbers"),
         (in_place, "an argument would be changed"),
-        (lambda x: state.update(h=state["h"] + x), r"assigns to `state\['h'\]`"),
-        (lambda x: state.update(m=state["m"] + x), r"assigns to `state\['m'\]`"),
-        (lambda x: state["m"].fill(3), r"writes into `state\['m'\]`"),
     ],
 )
-def test_what_could_not_be_repeated_is_refused_and_changes_nothing(f, message):
+def test_what_could_not_be_repeated_is_refused(f, message):
     with pytest.raises(tg.TraceError, match=message):
         tg.jit(f)(np.ones(2))
-    assert state["h"].data.tolist() == state["m"].tolist() == [0, 0]
 
 
 def test_a_label_out_of_range_is_refused_at_every_call():
@@ -357,7 +331,8 @@ def test_a_function_too_long_to_compile_still_runs():
             x = x + 1
         return x
 
-    assert tg.jit(long)(0.0) == 7000
+    with pytest.warns(tg.UncompiledWarning, match="too many operations"):
+        assert tg.jit(long)(0.0) == 7000
 
 
 def test_threads_may_share_a_function():
@@ -372,3 +347,30 @@ def test_threads_may_share_a_function():
 def test_a_compiled_function_can_be_pickled_and_copied():
     assert pickle.loads(pickle.dumps(scaled))(1.0) == 2
     assert copy.deepcopy(tg.jit(np.exp))(0.0) == 1
+
+
+def test_the_report_tells_of_the_latest_call():
+    f = tg.jit(lambda a: np.exp(np.linalg.inv(a)) * 2)
+    assert repr(f.report()) == "Not compiled, because it has not been called yet."
+    f(np.eye(2))
+    first = f.report()
+    assert (first.compiled, first.reason, first.numpy_calls) == (True, None, 1)
+    assert first.kernels > 0 and first.seconds > 0
+    assert re.fullmatch(r"Compiled in [\d.]+ s: \d native kernels? and 1 NumPy call\.", str(first))
+    tg.grad(lambda a: f(a).sum())(np.eye(2))
+    assert not f.report().compiled and "transform" in f.report().reason
+    f(np.eye(2))
+    assert f.report() is first
+
+
+def test_other_threads_see_real_numbers_while_a_call_is_recorded(monkeypatch):
+    w, seen, finish = tg.Value([1.0, 2.0]), [], Recording._finish
+
+    def look(*args):
+        with ThreadPoolExecutor(1) as pool:
+            seen.append(pool.submit(lambda: (w * 1).data.tolist()).result())
+        finish(*args)
+
+    monkeypatch.setattr(Recording, "_finish", look)
+    tg.jit(lambda: w.apply_in_place(np.add, 1.0))()
+    assert (seen, w.data.tolist()) == ([[1, 2]], [2, 3])

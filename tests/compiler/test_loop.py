@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from op_table import CASES, NAMES, sample
 
 import tinygrad_vn as tg
-from tinygrad_vn.compiler import Loop, graph
-from tinygrad_vn.nn.eager import EagerLoop
+from tinygrad_vn.compiler import Loop
+from tinygrad_vn.compiler.passes import layout
 
 with_fixture = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 lengths = st.sampled_from([1, 2, 3, 5, 8, 16, 17, 31, 64, 70, 130])
@@ -15,10 +15,11 @@ dtypes = st.sampled_from([np.float32, np.float64])
 
 def compiled(step, traced, fresh, dtype=np.float64):
     """The results of `step` on `fresh`, after tracing it on other arrays."""
-    loop = Loop([tg.Value([0], dtype=dtype)], eager=None)
-    loop.run(step, traced, 1)
-    results = [result[0] for result in loop.run(step, fresh, 1)]
-    assert len(loop._plans) == 1
+    loop = Loop(step, jit=True)
+    loop.run((), traced, 1)
+    first = loop.report()
+    results = [result[0] for result in loop.run((), fresh, 1)]
+    assert first.compiled and loop.report() is first
     return results
 
 
@@ -81,7 +82,7 @@ def test_a_long_float32_sum_keeps_its_digits(shape):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("function", [np.exp, np.log, np.log1p, np.tanh])
+@pytest.mark.parametrize("function", [np.exp, np.log, np.log1p, np.tanh, np.cosh])
 def test_our_maths_is_within_4_ulp(function, dtype):
     info, rng = np.finfo(dtype), np.random.default_rng(0)
     odd = [0, -0.0, 1, -1, np.inf, -np.inf, np.nan, info.max, info.tiny, info.smallest_subnormal]
@@ -110,11 +111,12 @@ def test_an_op_with_no_lowering_runs_as_a_numpy_call():
     assert_same_as_eager(step, *two_sets(0, np.float64, (5,)))
 
 
-def both_ways(make_step, values, *run):
-    start, results = EagerLoop(values).read(), []
-    for loop in (Loop(values, EagerLoop(values)), EagerLoop(values)):
-        loop.write(start)
-        results.append([*loop.run(make_step, *run), *loop.read()])
+def both_ways(step, values, *run):
+    start, results = [value.detach() for value in values], []
+    for jit in (True, False):
+        for value, data in zip(values, start, strict=True):
+            value.data = data
+        results.append([*Loop(step, jit).run((), *run), *(value.data for value in values)])
     for ours, eager in zip(*results, strict=True):
         np.testing.assert_allclose(ours, eager, rtol=1e-12)
 
@@ -144,11 +146,11 @@ def test_batches_take_the_rows_that_they_name(shape, dtype, size):
 
 def test_a_row_that_does_not_exist_is_refused():
     with pytest.raises(IndexError):
-        Loop([], None).run(lambda x: [x], [np.zeros(5)], np.array([[0, 5]]))
+        Loop(lambda x: [x], jit=True).run((), [np.zeros(5)], np.array([[0, 5]]))
 
 
 def test_a_step_too_long_to_compile_runs_eagerly(monkeypatch):
-    monkeypatch.setattr(graph, "_MOST_NODES", 20)
+    monkeypatch.setattr(layout, "_MOST_BUFFERS", 20)
     w = tg.Value([0.5, 1.0])
 
     def step(x):
@@ -156,7 +158,8 @@ def test_a_step_too_long_to_compile_runs_eagerly(monkeypatch):
             w.data = np.tanh(w.data + x)
         return [w.payload]
 
-    both_ways(step, [w], [np.ones(2)], 2)
+    with pytest.warns(tg.UncompiledWarning, match="too many operations"):
+        both_ways(step, [w], [np.ones(2)], 2)
 
 
 @pytest.mark.parametrize("shape", [(5003,), (9, 1001)])

@@ -1,5 +1,7 @@
 """Programs drawn by Hypothesis give the same results, and leave the same state, when compiled."""
 
+import warnings
+
 import numpy as np
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -79,3 +81,55 @@ def test_compiled_programs_agree_with_eager_ones(program, kink, shape, dtype, od
         np.testing.assert_allclose(
             ours, eager, atol=2000 * np.finfo(dtype).eps * scale, strict=True
         )
+
+
+# Each takes an array `a` of any dtype, a float array `x` of its shape, and Python numbers `n`, `s`.
+MIXED = {
+    "add": lambda a, x, n, s: a + a,
+    "count": lambda a, x, n, s: (a > 1).sum(0) + a,
+    "integer": lambda a, x, n, s: a * n,
+    "float": lambda a, x, n, s: a * s,
+    "halve": lambda a, x, n, s: a // 2,
+    "flags": lambda a, x, n, s: (a > 0) ^ (x > s),
+    "truth": lambda a, x, n, s: a + ((n > 1) + (s > 0)),
+    "choose": lambda a, x, n, s: np.where(a > n, x, n),
+    "narrow": lambda a, x, n, s: np.clip(a, 0, 100).astype(np.uint8),
+    "mix": lambda a, x, n, s: x * a + x[0, 0],
+    "gram": lambda a, x, n, s: (a @ a.T) @ (a > 0),
+    "best": lambda a, x, n, s: a - a.max() if a.dtype != bool else np.argmax(a, 0) + a,
+    "pick": lambda a, x, n, s: a[np.argsort(x[:, 0])],
+    "row": lambda a, x, n, s: a[n % len(a)] * a,
+    "repeat": lambda a, x, n, s: sum(a for _ in range(n + 1)),
+    "slope": lambda a, x, n, s: tg.grad(lambda x: (x * x * a).sum() * n)(x),
+    "found": lambda a, x, n, s: a + len(np.flatnonzero(a > 1)),
+    "kinds": lambda a, x, n, s: a * np.unique(a).size,
+    "chosen": lambda a, x, n, s: a + x[np.nonzero(a > n)].sum(),
+}
+
+
+@settings(max_examples=12 * settings().max_examples)
+@given(
+    program=st.lists(st.sampled_from(list(MIXED)), min_size=1, max_size=4),
+    shape=st.tuples(st.sampled_from([1, 3, 17]), st.sampled_from([1, 2, 20])),
+    dtype=st.sampled_from([bool, np.uint8, np.int32, np.int64, np.float32]),
+    settings=st.lists(
+        st.tuples(st.integers(0, 3), st.sampled_from([-1.5, 0.0, 2.0])), min_size=3, max_size=4
+    ),
+)
+def test_integers_flags_sizes_and_changing_arguments(program, shape, dtype, settings):
+    def f(a, x, n, s):
+        for name in program:
+            a = MIXED[name](a, x, n, s)
+        return a, n - s
+
+    compiled, rng = tg.jit(f), np.random.default_rng(0)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        for call, (n, s) in enumerate(settings):
+            a = rng.integers(0, 1 + 3 * call, shape).astype(dtype)  # At first, all are 0.
+            x = rng.integers(-8, 8, shape) / 4
+            for ours, eager in zip(compiled(a, x, n, s), f(a, x, n, s), strict=True):
+                assert type(ours) is type(eager)
+                np.testing.assert_allclose(ours, eager, rtol=1e-5, strict=True)
+    sized_by_data = not {"found", "kinds", "chosen"}.isdisjoint(program)
+    assert compiled.report().compiled != sized_by_data
+    assert [warning.category for warning in caught] == [tg.UncompiledWarning] * sized_by_data

@@ -1,19 +1,47 @@
 """Ordinary code that a compiler could easily get wrong in silence."""
 
 import collections
+import configparser
+import functools
+import io
 import itertools
+import numbers
+import operator
+import random
+import re
 import sys
+import time
 import types
+import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
+import scipy.sparse
+import scipy.stats
 
 import tinygrad_vn as tg
+from tinygrad_vn.compiler.trace.recording import Recording
 
 
-def agree(scenario):
-    """Run `scenario(wrap)` compiled and eagerly."""
-    np.testing.assert_equal(scenario(tg.jit), scenario(lambda f: f))
+def agree(scenario, because=None):
+    """Run `scenario(wrap)` compiled and eagerly. With `because`, expect one such warning."""
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        ours = scenario(tg.jit)
+    messages = [str(warning.message) for warning in caught]
+    assert len(messages) == bool(because), messages
+    assert not because or re.search(because, messages[0]), messages
+    assert repr(ours) == repr(scenario(lambda f: f))
+
+
+def calls(f, *arguments):
+    """A scenario that calls `f` on each argument, or tuple of arguments, in turn."""
+
+    def scenario(wrap):
+        wrapped = wrap(f)
+        return [wrapped(*x) if type(x) is tuple else wrapped(x) for x in arguments]
+
+    return scenario
 
 
 def an_attribute_that_is_added_later():
@@ -100,10 +128,250 @@ def test_a_module_that_is_imported_inside_does_not_go_stale(monkeypatch):
     assert [f(1.0) for module.K in (2.0, 3.0)] == [2, 3]
 
 
-def test_an_iterator_moves_on_at_each_call():
-    numbers = itertools.count()
-    f = tg.jit(lambda x: x + next(numbers))
-    assert [f(0.0) for _ in range(3)] == [0, 1, 2]
+def _parser():
+    parser = configparser.ConfigParser()
+    parser["s"] = {}
+    return parser["s"]
+
+
+@pytest.mark.parametrize(
+    ("make", "key"),
+    [
+        (collections.ChainMap, "k"),
+        (collections.UserDict, "k"),
+        (_parser, "k"),
+        (lambda: scipy.sparse.lil_array((1, 1)), (0, 0)),
+        (lambda: pd.Series([0.0], dtype=object), 0),
+        (lambda: np.empty(1, object), 0),
+        (lambda: bytearray(1), 0),
+    ],
+)
+@pytest.mark.parametrize("inside_a_list", [False, True])
+def test_an_object_that_is_not_understood_is_never_taken_as_fixed(make, key, inside_a_list):
+    def scenario(wrap):
+        store, results = make(), []
+        stores, kind = [store], str if make is _parser else int
+        f = (
+            (lambda x: x * float(stores[0][key]))
+            if inside_a_list
+            else lambda x: x * float(store[key])
+        )
+        f = wrap(f)
+        for store[key] in map(kind, (2, 3, 4)):
+            results.append(f(1.0))
+        return results
+
+    agree(scenario, "it uses `store")
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: itertools.count().__next__,
+        lambda: random.Random(0).random,
+        lambda: np.random.default_rng(0).normal,
+        lambda: np.random.RandomState(0).rand,
+        lambda: functools.partial(scipy.stats.norm.rvs, random_state=np.random.default_rng(0)),
+        lambda: io.StringIO("1\n2\n3\n").readline,
+    ],
+)
+def test_a_source_of_new_numbers_moves_on_once_in_each_call(make):
+    def scenario(wrap):
+        draw = make()
+        return calls(lambda x: x + float(draw()), 0.0, 0.0, 0.0)(wrap)
+
+    agree(scenario, "it uses `draw")
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: x + random.random(),
+        lambda x: x + np.random.normal(),  # noqa: NPY002
+        lambda x: x + np.random.default_rng().normal(),
+        lambda x: x + scipy.stats.norm.rvs(),
+        lambda x: x + time.perf_counter_ns(),
+        lambda x: tg.nn.Dense(1)(np.ones((1, 1)) + x).sum().data,
+    ],
+)
+def test_chance_and_clocks_give_new_numbers(f):
+    f = tg.jit(f)
+    with pytest.warns(tg.UncompiledWarning) as caught:
+        assert len({f(0.0) for _ in range(4)}) == 4
+    assert (len(caught), caught[0].filename, f.report().compiled) == (1, __file__, False)
+
+
+data = pd.DataFrame({"a": [1.0]})
+
+
+def test_a_global_that_shares_its_name_with_an_attribute_does_no_harm():
+    w = tg.Value(1.0)
+
+    @tg.jit
+    def step():
+        w.data -= 0.25
+
+    step()
+    assert (w.data, step.report().compiled) == (0.75, True)
+
+
+@pytest.mark.parametrize("folder", [".local/lib/python3/site-packages", "lib/dist-packages"])
+def test_an_installed_package_matters_only_where_it_is_used(folder, monkeypatch):
+    plt, drawn = types.ModuleType("some_plots"), []
+    plt.__file__, plt.plot = f"/somewhere/{folder}/some_plots.py", drawn.append
+    monkeypatch.setitem(sys.modules, "some_plots", plt)
+
+    @tg.jit
+    def f(x, show):
+        if show:
+            plt.plot(x)
+        return 2 * x
+
+    assert (f(1.0, False), f.report().compiled) == (2, True)
+    with pytest.warns(tg.UncompiledWarning, match="`plt`"):
+        assert (f(2.0, True), f(3.0, True), drawn) == (4, 6, [2, 3])
+
+
+@pytest.mark.parametrize(
+    ("f", "name"),
+    [
+        (lambda x: x[np.flatnonzero(x > 5)].sum(), "flatnonzero"),
+        (lambda x: x[np.where(x > 5)].sum(), "nonzero"),
+        (lambda x: len(np.argwhere(x > 5)), "argwhere"),
+        (lambda x: np.unique(x // 7).sum(), "unique"),
+        (lambda x: len(np.bincount(x.astype(int))), "bincount"),
+        (lambda x: np.extract(x > 5, x).sum(), "extract"),
+        (lambda x: np.trim_zeros(x - 1).size, "trim_zeros"),
+        (lambda x: abs(np.linalg.eigvals(np.eye(2) * x[1] + (x[1] - 2) * TURN)).max(), "eigvals"),
+    ],
+)
+def test_a_size_or_a_dtype_that_depends_on_the_data_is_never_fixed(f, name):
+    agree(calls(f, np.array([1.0, 2, 3]), np.array([1.0, 7, 9])), f"np.*{name}")
+
+
+TURN = np.array([[0.0, -1], [1, 0]])
+POSITIVE = tg.Op("positive_part", lambda x: np.array([y for y in x.tolist() if y > 0]), None)
+
+
+def test_an_op_whose_result_changes_size_is_left_to_python():
+    agree(calls(lambda x: len(POSITIVE(x)), np.ones(2), TURN[1]), "NumPy call failed")
+
+
+def test_text_made_from_a_number_follows_the_number():
+    table = {"l1": 1.0, "l2": 2.0, "0.5": 3.0}
+    agree(calls(lambda x, k: x * table.get(f"l{k}", 0.0), (1.0, 1), (1.0, 2), (1.0, 1)))
+    agree(calls(lambda x: table.get(str(x), 0.0), 0.5, 1.5), "makes text")
+
+
+def test_print_shows_the_numbers_of_the_recorded_call(capsys):
+    @tg.jit
+    def f(x):
+        print(f"{x:.1f}", x * 2)
+        return x
+
+    assert (f(1.0), f(2.0), f.report().compiled) == (1, 2, True)
+    assert capsys.readouterr().out == "1.0 2.0\n"
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda a, b: (a > 0) + (b > 0),
+        lambda a, b: -(a > 0) - ((a > 1) & (b > 1)),
+        lambda a, b: ((a > 1) | (b > 3), a == b, abs(-a), +b),
+        lambda a, b: (a / b, a // b, a % -b, divmod(a, b), a * 0.5),
+        lambda a, b: (np.add(a, b), np.float32(0.1) * a, np.exp(a * 0)),
+    ],
+)
+@pytest.mark.parametrize("kind", [int, float])
+def test_python_numbers_follow_pythons_rules(f, kind):
+    agree(calls(f, *[(kind(a), kind(b)) for a, b in ((1, 2), (3, 4), (-7, 2), (5, 5))]))
+
+
+@pytest.mark.parametrize(
+    ("f", "error"),
+    [(lambda x: 1 / x, ZeroDivisionError), (lambda x: 10.0 ** (400 - 399 * x), OverflowError)],
+)
+def test_an_error_of_pythons_is_raised_at_any_call(f, error):
+    f = tg.jit(f)
+    assert f(1.0) in (1, 10)
+    with pytest.raises(error):
+        f(0.0)
+    assert f(1.0) and f.report().compiled
+
+
+def test_a_numpy_scalar_keeps_its_precision():
+    x, t = np.array([1, 2], np.float32), np.array([1.7e9, 1.7e9 + 10])
+    for f in (lambda x, t: x + t[1] - t[0], lambda x, t: (tg.Value(x) + t[1] - t[0]).data):
+        assert tg.jit(f)(x, t).tolist() == f(x, t).tolist() == [11, 12]
+    agree(calls(lambda x, s: (x * s, s + 1), (x, 0.1), (x, np.float64(0.1)), (x, np.array(0.1))))
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        np.isscalar,
+        np.iterable,
+        lambda s: isinstance(s, float),
+        lambda s: isinstance(s, np.ndarray),
+        lambda s: isinstance(s, numbers.Number),
+    ],
+)
+def test_a_stand_in_passes_for_what_it_stands_for(test):
+    agree(calls(lambda s: 3 * s if test(s) else 3 + s, 2.0, np.float32(2), np.ones(2)))
+
+
+@pytest.mark.parametrize(
+    ("f", "because"),
+    [
+        (lambda s: 3 * s if type(s) is float else 3 + s, "`type`"),
+        (lambda s: 3 * s if hasattr(s, "shape") else 3 + s, "`hasattr`"),
+        (lambda s: 3 * s if getattr(s, "is_integer", None) else 3 + s, "catches an error"),
+    ],
+)
+def test_a_question_that_a_stand_in_cannot_answer_is_left_to_python(f, because):
+    agree(calls(f, 2.0, 5.0), because)
+
+
+def inverse_or_zero(a):
+    try:
+        return np.linalg.inv(a).sum()
+    except np.linalg.LinAlgError:
+        return 0.0
+
+
+def is_positive_definite(a):
+    try:
+        np.linalg.cholesky(a)
+    except np.linalg.LinAlgError:
+        return False
+    return True
+
+
+def number_or_nothing(a):
+    try:
+        return float(a.sum())
+    except TypeError:
+        return None
+
+
+@pytest.mark.parametrize("f", [inverse_or_zero, is_positive_definite, number_or_nothing])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_function_that_catches_errors_takes_the_branch_for_each_call(f, order):
+    agree(calls(f, *[np.eye(2), np.zeros((2, 2))][::order]), "error|failed")
+
+
+def test_a_function_that_asks_whether_it_is_training_is_compiled_for_each_answer():
+    class Half(tg.nn.Module):
+        @tg.jit
+        def scale(self, x):
+            return x / 2 if self.training else x + 0
+
+        def forward(self, x):
+            return tg.Value(self.scale(x.data))
+
+    model = tg.nn.Sequential([Half()], input_shape=1)
+    assert [model([4.0], training=on).item() for on in (True, False, True)] == [2, 4, 2]
 
 
 def test_a_hidden_state_that_starts_as_none_is_carried_on():
@@ -117,7 +385,7 @@ def test_a_hidden_state_that_starts_as_none_is_carried_on():
 
         return [step(1.0) for _ in range(4)]
 
-    agree(scenario)
+    agree(scenario, "computed outside")
 
 
 def running_mean(x, s):
@@ -134,30 +402,51 @@ def lazy_momentum(x, s):
     s.moments["x"] = s.moments.get("x", 0) + x
 
 
-def shuffled(x, s):
-    return x[np.random.default_rng().permutation(len(x))]
+def overwritten(x, s):
+    s.buffer[0] += 1
+    return x * s.buffer[0]
+
+
+def new_attribute(x, s):
+    s.last = x * 2
+
+
+def new_global(x, s):
+    global LAST
+    LAST = x * 2
 
 
 @pytest.mark.parametrize(
-    ("f", "message"),
-    [
-        (running_mean, "changes and uses `.*items`"),
-        (late_decay, r"changes and uses `.*\.t`"),
-        (lazy_momentum, r"assigns to `.*moments\['x'\]`"),
-        (shuffled, "random numbers"),
-    ],
+    "f", [running_mean, late_decay, lazy_momentum, overwritten, new_attribute, new_global]
 )
-def test_state_that_shows_only_in_later_calls_is_refused_and_undone(f, message):
-    state = types.SimpleNamespace(items=[], t=0, moments={})
-    with pytest.raises(tg.TraceError, match=message):
-        tg.jit(f)(np.arange(30.0), state)
-    assert vars(state) == {"items": [], "t": 0, "moments": {}}
+def test_a_write_to_outside_state_happens_once_in_every_call(f):
+    def scenario(wrap):
+        state = types.SimpleNamespace(items=[], t=97, moments={}, buffer=np.zeros(1))
+        results = calls(f, *[(float(n), state) for n in range(5)])(wrap)
+        return results, state, globals().pop("LAST", None)
+
+    agree(scenario, "it changes `")
 
 
-def test_a_log_gets_the_numbers_of_the_recorded_call_once():
-    log = []
-    tg.jit(lambda x: log.append(x * 2))(3.0)
-    assert [(type(x), x) for x in log] == [(float, 6)]
+def test_a_log_gets_an_entry_for_each_call():
+    def scenario(wrap):
+        log, w = [], tg.Value(1.0)
+        calls(lambda x: log.append((w * x).data), *map(float, range(50)))(wrap)
+        return log
+
+    agree(scenario, "changes `log`")
+
+
+def test_a_function_may_fill_a_cache_in_its_first_call():
+    cache = {}
+
+    @tg.jit
+    def f(x):
+        if len(x) not in cache:
+            cache[len(x)] = np.arange(len(x))
+        return x @ cache[len(x)]
+
+    assert ([f(np.ones(3)) for _ in range(3)], f.report().compiled) == ([3, 3, 3], True)
 
 
 def test_a_call_that_falls_back_to_python_acts_only_once():
@@ -173,33 +462,73 @@ def test_a_call_that_falls_back_to_python_acts_only_once():
             return object()
 
         step(np.ones((2, 3)))
+        step(np.ones((2, 3)))
         return log, model.get_weights()
 
-    agree(scenario)
+    agree(scenario, "changes `log`")
 
 
 def test_a_dict_argument_that_the_function_assigns_to_changes():
     params = {"w": np.ones(2)}
     f = tg.jit(lambda p: p.update(w=p["w"] * 2))
-    f(params), f(params)
+    with pytest.warns(tg.UncompiledWarning, match="changes a list or a dict"):
+        f(params), f(params)
     assert params["w"].tolist() == [4, 4]
 
 
 def test_subclasses_of_dict_keep_their_type():
-    assert tg.jit(lambda d: d["absent"] + 1)(collections.defaultdict(float)) == 1
-    assert type(tg.jit(lambda x: collections.OrderedDict(a=x))(1.0)) is collections.OrderedDict
+    agree(calls(lambda d: d["absent"] + 1, collections.defaultdict(float)), "subclass")
+    agree(calls(lambda x: collections.OrderedDict(a=x), 1.0), "subclass")
 
 
-def test_a_second_name_for_a_weight_sees_its_update():
-    w = tg.Value([1.0])
-    alias = w.data
+@pytest.mark.parametrize("as_argument", [False, True])
+def test_a_second_name_for_a_weight_sees_its_update(as_argument):
+    def scenario(wrap):
+        w = tg.Value([1.0])
+        alias = np.ones(1) if as_argument else w.data
+
+        @wrap
+        def step(x):
+            w.data *= 2
+            return x.sum() + alias.sum()
+
+        return [step(np.ones(1)), step(np.ones(1)), step(w.data if as_argument else np.ones(1))]
+
+    agree(scenario, "another name")
+
+
+def test_a_result_that_is_an_outside_array_is_that_array():
+    w, table = tg.Value([1.0, 2.0]), np.ones(2)
 
     @tg.jit
-    def step():
+    def f(x):
         w.data *= 2
-        return alias.sum()
+        return x, w.data, table, (y := x + 1), y
 
-    assert [step() for _ in range(3)] == [2, 4, 8]
+    for x in (np.ones(2), np.zeros(2)):
+        results = f(x)
+        assert all(map(operator.is_, results, (x, w.data, table, results[4])))
+    assert f.report().compiled
+
+
+def test_a_view_that_is_returned_stays_a_view():
+    def scenario(wrap):
+        wrap(lambda x: x[1:])(x := np.zeros(2))[0] = 5
+        return x
+
+    agree(scenario)
+
+
+def test_a_returned_value_has_its_gradient():
+    w = tg.Value([1.0, 2.0])
+
+    @tg.jit
+    def f(x):
+        h = w * x
+        (h * h).sum().backward()
+        return h
+
+    assert [f(x).grad.tolist() for x in (1.0, 2.0)] == [[2, 4], [4, 8]]
 
 
 def test_a_leaf_that_is_made_inside_and_returned_has_its_gradient():
@@ -213,17 +542,27 @@ def test_a_leaf_that_is_made_inside_and_returned_has_its_gradient():
 
 
 @pytest.mark.parametrize(
-    "f",
+    ("f", "because"),
     [
-        lambda n: 2**n,
-        lambda n: n * n * n * 10**13,
-        lambda n: np.array([5, 200], np.uint8) < n,
-        lambda n: {2: "two", 70: "seventy"}.get(n),
-        lambda n: f"n = {n + 0.5}",
+        (lambda n: 2**n, None),
+        (lambda n: n * n * n * 10**13, "very large integer"),
+        (lambda n: np.array([5, 200], np.uint8) < n, None),
+        (lambda n: {2: "two", 70: "seventy"}.get(n), None),
+        (lambda n: f"n = {n + 0.5}", None),
+        (lambda n: np.fft.fft(np.ones(2) * n, n).size, None),
     ],
 )
-def test_an_integer_that_changes_stays_a_python_integer(f):
-    agree(lambda wrap: [*map(wrap(f), (1, 2, 70, 300))])
+def test_an_integer_that_changes_stays_a_python_integer(f, because):
+    agree(calls(f, 1, 2, 70, 300), because)
+
+
+def test_integers_that_never_repeat_soon_stop_being_compiled(monkeypatch):
+    weights, recorded = [tg.Value(float(n)) for n in range(100)], []
+    run = Recording.run
+    monkeypatch.setattr(Recording, "run", lambda *args: recorded.append(1) or run(*args))
+    f = lambda picks: sum(weights[i] for i in picks).data  # noqa: E731
+    agree(calls(f, *([n, n + 1] for n in range(99))), "an integer argument keeps changing")
+    assert len(recorded) <= 10
 
 
 def test_a_python_bool_comes_back_as_one():
@@ -292,7 +631,7 @@ def test_floats_cannot_be_added_into_integers():
         y = x.copy()
         y += 0.5
 
-    with pytest.raises(TypeError, match="float64 in place of int64"):
+    with pytest.raises(TypeError, match="Cannot cast"):
         tg.jit(f)(np.ones(2, np.int64))
 
 
@@ -313,10 +652,13 @@ class TestFitWithUserCode:
         model.fit(X, X[:, :1], epochs=3, batch_size=2, verbose=0, jit=jit, callbacks=callbacks)
         return model.get_weights()[0]
 
-    def test_noise_is_refused(self):
-        rng = np.random.default_rng(0)
-        with pytest.raises(tg.TraceError, match="draws from `rng`"):
-            self.weights(lambda _, x: x + rng.normal(), True)
+    def test_noise_is_drawn_anew(self):
+        def run(jit):
+            rng = np.random.default_rng(0)
+            return self.weights(lambda _, x: x + rng.normal(), jit)
+
+        with pytest.warns(tg.UncompiledWarning, match="`rng`"):
+            np.testing.assert_allclose(run(True), run(False))
 
     def test_a_counter_goes_on_counting(self):
         def run(jit):
@@ -329,7 +671,8 @@ class TestFitWithUserCode:
 
             return self.weights(forward, jit)
 
-        np.testing.assert_allclose(run(True), run(False))
+        with pytest.warns(tg.UncompiledWarning):
+            np.testing.assert_allclose(run(True), run(False))
 
     def test_a_hidden_state_that_starts_as_none_is_carried_on(self):
         def run(jit):
@@ -344,7 +687,8 @@ class TestFitWithUserCode:
 
             return self.weights(forward, jit)
 
-        np.testing.assert_allclose(run(True), run(False))
+        with pytest.warns(tg.UncompiledWarning):
+            np.testing.assert_allclose(run(True), run(False))
 
     @pytest.mark.parametrize("make", [np.array, tg.Value])
     def test_a_callback_may_change_what_the_loss_uses(self, make):

@@ -8,10 +8,11 @@ import pytest
 
 import tinygrad_vn as tg
 from tinygrad_vn import threads
-from tinygrad_vn.compiler import target, tuner
+from tinygrad_vn.compiler.passes import target
+from tinygrad_vn.compiler.runtime import tuner
 
 llvm = pytest.importorskip("llvmlite.binding")
-native = pytest.importorskip("tinygrad_vn.compiler.native")
+native = pytest.importorskip("tinygrad_vn.compiler.llvm.native")
 
 
 def train(filled=1.0, jit=True):
@@ -85,12 +86,13 @@ def test_the_tuner_follows_whichever_way_is_faster_now():
 
 @pytest.mark.parametrize("triple", ["aarch64-unknown-linux-gnu", "arm64-apple-darwin"])
 def test_a_training_step_compiles_for_arm(triple, monkeypatch, use_threads):
-    class Compiled(Exception):
+    class Compiled(BaseException):
         pass
 
+    parts = []
+
     def compile_only(text, processor):
-        context = llvm.create_context()
-        module, machine = native.optimised(text, processor, context)
+        module, machine = native.optimised(text, processor, parts)
         with module:
             raise Compiled(machine.emit_assembly(module))
 

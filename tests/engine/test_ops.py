@@ -11,10 +11,16 @@ from op_table import CASES, NAMES, ROWS, sample
 
 import tinygrad_vn as tg
 from tinygrad_vn import losses, numpy_api
-from tinygrad_vn.engine import activations, ops
+from tinygrad_vn.engine import activations, ops, pieces
 from tinygrad_vn.testing import gradcheck
 
-MODULES = [ops, activations, losses, *(getattr(numpy_api, name) for name in numpy_api.__all__)]
+MODULES = [
+    ops,
+    pieces,
+    activations,
+    losses,
+    *(getattr(numpy_api, name) for name in numpy_api.__all__),
+]
 OPS = list(dict.fromkeys(x for m in MODULES for x in vars(m).values() if isinstance(x, tg.Op)))
 EXTREMES = [0.0, -8.0, 1 / 3, 1e308, -1000.0, np.inf]
 
@@ -164,3 +170,25 @@ def test_scalars_and_arrays_agree_on_extreme_numbers(row):
             out.backward()
             results.append([out.item(), *(np.sum(v.grad) for v in values)])
         np.testing.assert_allclose(*results, rtol=1e-12, atol=1e-18, err_msg=str(point))
+
+
+@every_case
+@pytest.mark.parametrize("dtype", [np.uint8, bool])
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_an_input_of_small_integers_counts_as_it_does_in_numpy(row, shapes, dtype):
+    for i in range(len(shapes) if len(shapes) > 1 else 0):
+        xs = sample(row, shapes, 0)
+        xs[i] = np.array(200 + 9 * abs(xs[i]), dtype)
+        try:
+            expected = row.function(*xs)
+            exact = row.function(*(x.astype(float) for x in xs))
+            out = row.function(*(x if j == i else tg.Value(x) for j, x in enumerate(xs)))
+        except (TypeError, ValueError):  # NumPy refuses some of these, and hands others not over.
+            continue
+        if isinstance(out, tg.Value) and np.allclose(expected, exact, 1e-12, 0):
+            np.testing.assert_allclose(out.data, expected, 1e-9)
+            slopes = [
+                tg.grad(lambda *xs: np.sum(row.function(*xs)), 1 if i == 0 else 0)(*given)
+                for given in (xs, [x.astype(float) for x in xs])
+            ]
+            np.testing.assert_allclose(*slopes, 1e-9)

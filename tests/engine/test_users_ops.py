@@ -68,3 +68,22 @@ def test_mistakes_in_its_definition_are_named():
     first_row = tg.Op("first_row", lambda x: x[0], lambda g, out, x: g, kind="opaque")
     with pytest.raises(ValueError, match=r"first_row gave shape \(3,\) for an input of shape"):
         first_row(tg.Value(X)).sum().backward()
+
+
+def test_a_forward_that_gives_several_results_is_refused_by_name():
+    eigh = tg.Op("eigh", np.linalg.eigh, lambda g, out, a: g, kind="opaque")
+    with pytest.raises(TypeError, match="op 'eigh' gave 2 results"):
+        eigh(tg.Value(np.eye(2)))
+
+
+@pytest.mark.parametrize("read", [lambda x: x.data, lambda x: x.item(), lambda x: (x + 0).data])
+def test_a_rule_that_reads_the_bare_number_has_a_first_derivative_and_no_second(read):
+    def rule(out, x):
+        return 3 * (read(x) if isinstance(x, tg.Value) else x) ** 2
+
+    cube, w = tg.Op("bare_cube", lambda x: x**3, rule), tg.Value(1.0)
+    assert tg.grad(cube)(2.0) == tg.jvp(cube, (2.0,), (1.0,))[1] == 12
+    slope = tg.grad(lambda x: w * cube(x))(2.0)
+    assert slope.data == 12
+    with pytest.raises(TypeError, match=r"rule of bare_cube reads \.data"):
+        tg.grad(tg.grad(cube))(2.0)

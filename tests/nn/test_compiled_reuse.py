@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import tinygrad_vn as tg
-from tinygrad_vn.nn import predictor
+from tinygrad_vn.nn import sequential
+from tinygrad_vn.nn.training import train_step
 
 rng = np.random.default_rng(0)
 X, Y = rng.normal(size=(50, 20)), rng.integers(3, size=50)
@@ -35,7 +36,7 @@ CHANGES = {
 
 @pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
 def test_a_change_between_calls_takes_effect(change, monkeypatch):
-    monkeypatch.setattr(predictor, "_WORTH_COMPILING", 0)
+    monkeypatch.setattr(sequential, "_WORTH_COMPILING", 0)
     ours, eager = make(), make()
     for _ in range(2):
         for model, jit in ((ours, True), (eager, False)):
@@ -49,10 +50,12 @@ def test_a_change_between_calls_takes_effect(change, monkeypatch):
 
 def test_predicting_one_row_between_many_fits_compiles_once():
     model = make()
+    reports = []
     for _ in range(25):
         model.fit(X, Y, batch_size=25, verbose=False)
         np.testing.assert_allclose(model.predict(X[0]), model(X[0]).data, atol=1e-12)
-    assert not model._kept["one row"][1]._changes
+        reports += [model._kept[id(model)][1].report(), model._loop(train_step, None).report()]
+    assert len(set(map(id, reports))) == 2
     np.testing.assert_array_equal(
         pickle.loads(pickle.dumps(model)).predict(X[0]), model.predict(X[0])
     )

@@ -5,8 +5,8 @@ import pytest
 from matplotlib.figure import Figure
 
 import tinygrad_vn as tg
-from tinygrad_vn.chain_rule import links
-from tinygrad_vn.chain_rule.expression import evaluate
+from tinygrad_vn.chain_rule.formulas.expression import evaluate
+from tinygrad_vn.chain_rule.paths import links
 from tinygrad_vn.nn import Dense, Dropout, Flatten, Module, Rescale, Sequential
 
 X, Y = [1, -2], 1

@@ -10,11 +10,12 @@ import pytest
 
 import tinygrad_vn as tg
 from tinygrad_vn.chain_rule.explorer import steps
-from tinygrad_vn.chain_rule.expression import evaluate
-from tinygrad_vn.chain_rule.links import gradients_of
-from tinygrad_vn.chain_rule.notation import Notation
-from tinygrad_vn.chain_rule.typeset import number
-from tinygrad_vn.nn import Dense, Dropout, Flatten, Module, Rescale, Sequential, exploring
+from tinygrad_vn.chain_rule.formulas.expression import evaluate
+from tinygrad_vn.chain_rule.formulas.notation import Notation
+from tinygrad_vn.chain_rule.formulas.typeset import number
+from tinygrad_vn.chain_rule.networks import exploring
+from tinygrad_vn.chain_rule.paths.links import gradients_of
+from tinygrad_vn.nn import Dense, Dropout, Flatten, Module, Rescale, Sequential
 
 ROWS, TARGETS = np.array([[1.0, -2], [0.5, 3], [-1, 0.2]]), np.array([1, 0, 1])
 
@@ -126,7 +127,7 @@ def test_any_model_has_a_page_with_explains_numbers(kind, rows):
 def test_each_line_of_the_steps_adds_up(kind):
     model = MODELS[kind]()
     loss = tg.losses.mse(model(ROWS, training=True), 0.3 + 0 * model.predict(ROWS))
-    run = steps.Recording(loss, gradients_of(loss), Notation(samples=3), {}, 4)
+    run = steps.Passes(loss, gradients_of(loss), Notation(samples=3), {}, 4)
     end = run.point(loss, 0)
     for node in [*run.named, *model.parameters()]:
         point = run.point(node, node.size - 1)

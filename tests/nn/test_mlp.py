@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from model_state import blobs
+from model_state import blobs, state_of
 
 import tinygrad_vn as tg
 
@@ -53,13 +53,38 @@ def test_raw_pixels_train_as_pixels_divided_by_255_do(tmp_path):
     np.testing.assert_allclose(reloaded.predict(X), divided.predict(X / 255), atol=1e-9)
 
 
-def test_chosen_weights_or_a_chosen_rate_keep_the_raw_features():
+def test_chosen_weights_keep_the_raw_features():
     X, y = blobs()
-    chosen, rated = tg.MLP([4, 3], seed=0), tg.MLP([4, 3], seed=0)
+    chosen = tg.MLP([4, 3], seed=0)
     chosen.weights["w1_1_1"] = 0.5
-    chosen.fit(X + 4, y, epochs=1, verbose=False, jit=False)
-    rated.fit(X + 4, y, epochs=1, lr=0.01, verbose=False, jit=False)
-    assert len(chosen.layers) == len(rated.layers) == 1
+    assert len(chosen.fit(X + 4, y, epochs=1, verbose=False, jit=False).layers) == 1
+
+
+def test_giving_the_default_rate_changes_nothing():
+    X, y = tg.datasets.advertising()
+    plain, rated = (
+        tg.MLP([3, 8, 1], "relu", output="linear", seed=0).fit(X, y, 20, verbose=False, **options)
+        for options in ({}, {"lr": 0.003})
+    )
+    assert state_of(plain) == state_of(rated)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_defaults_do_not_overfit_a_small_noisy_table(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(2300, 10))
+    y = (
+        150 + 55 * X[:, :3].sum(axis=1) / 3**0.5 + 55 * rng.normal(size=len(X))
+    )  # R² is at best 0.5.
+    model = tg.MLP([10, 48, 1], "relu", output="linear", seed=0).fit(X[:300], y[:300], verbose=0)
+    assert tg.metrics.r2(y[300:], model.predict(X[300:])) > 0.38
+
+
+def test_the_trial_for_the_number_of_epochs_leaves_no_trace():
+    X, y = blobs()
+    chosen = tg.MLP([4, 5, 3], "relu", seed=0).fit(X, y, verbose=False)
+    told = tg.MLP([4, 5, 3], "relu", seed=0).fit(X, y, len(chosen.history["loss"]), verbose=False)
+    assert state_of(chosen) == state_of(told)
 
 
 def test_the_output_follows_from_the_sizes():

@@ -19,9 +19,8 @@ from tinygrad_vn.nn import (
     Module,
     Sequential,
     Standardize,
-    steps,
 )
-from tinygrad_vn.nn.training import Training
+from tinygrad_vn.nn.training import Training, train_step
 
 X, Y = blobs()
 both_ways = pytest.mark.parametrize("jit", [True, False])
@@ -74,7 +73,7 @@ def test_compiled_training_equals_eager(kind, schedule, loss, activation, rate, 
         assert compiled.history[name] == pytest.approx(figures, rel=1e-8)
 
 
-def test_fit_compiles_unless_the_step_holds_the_users_code(monkeypatch):
+def test_fit_compiles_unless_the_step_holds_the_users_code():
     pytest.importorskip("llvmlite")
 
     class Twice(Module):
@@ -82,10 +81,8 @@ def test_fit_compiles_unless_the_step_holds_the_users_code(monkeypatch):
             return 2 * x
 
     def compiles(model, **options):
-        loops = []
-        monkeypatch.setattr(steps, "Loop", lambda state, eager: loops.append(1) or eager)
         model.fit(X, Y, verbose=False, **options)
-        return bool(loops)
+        return model._loop(train_step, options.get("jit")).report().compiled
 
     own_layer = Sequential([Dense(1), Twice()]).compile(loss="mse")
     assert compiles(network("adamw"))

@@ -110,3 +110,10 @@ def test_a_copy_does_not_follow_later_updates():
         best = w.copy()
         w -= 1
     assert (best.data.tolist(), w.data.tolist()) == ([3, 2], [2, 1])
+
+
+@pytest.mark.parametrize(("entry", "total"), [(np.uint8(200), 2400), (True, 12)])
+def test_einsum_adds_up_small_integers_as_floats(entry, total):
+    X = np.full((4, 3), entry)
+    value, slope = tg.value_and_grad(lambda w: np.einsum("ij,j->", X, w))(np.ones(3))
+    assert (value, slope.tolist()) == (total, [total / 3] * 3)

@@ -9,7 +9,7 @@ from tinygrad_vn.testing import GradientError, gradcheck
 
 
 def raw(x):
-    return x.data if isinstance(x, tg.Value) else x
+    return x.detach() if isinstance(x, tg.Value) else x
 
 
 def test_a_wrong_first_derivative_is_caught_with_its_input_entry_and_both_numbers():

@@ -1,15 +1,13 @@
 """The chain rule for one weight, as numbers, formulas and pictures.
 
-`links` finds what each op does entry by entry, `factor_graph` joins the links into factors, and
-`ranking` finds the largest paths. `formulas` writes each factor down by running the ops' rules on
-`symbols`. `derivation` puts it all in order, for `text`, `latex`, `path_picture` and
-`explorer` to set.
+`paths` finds the numbers, `formulas` writes them down, and `pictures` and `explorer` show them.
+`networks` does all that for a model's weights, by their names.
 """
 
-from .drawing import Drawing
 from .explanation import Explanation, explain
 from .explorer.page import Page
-from .graph_picture import draw
-from .paths import Factor, Path
+from .formulas.factors import Factor, Path
+from .pictures.drawing import Drawing
+from .pictures.graph_picture import draw
 
 __all__ = ["Drawing", "Explanation", "Factor", "Page", "Path", "draw", "explain"]

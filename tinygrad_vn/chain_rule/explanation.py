@@ -7,22 +7,22 @@ from typing import Any
 import numpy as np
 
 from ..checks import number, whole_number
-from ..engine.node import ancestors
+from ..engine.backward import ancestors
 from ..engine.value import Value
-from .derivation import Derivation
-from .diagnosis import Doctor
-from .drawing import Drawing, Graph
 from .explorer.one_weight import as_page
-from .factor_graph import FactorGraph
-from .latex import as_latex
-from .links import gradients_of
-from .notation import Names, Notation
-from .path_picture import PathPicture
-from .paths import Path, PathMaker
-from .ranking import rank
-from .text import as_text, for_console
-from .typeset import Typesetter
-from .words import LANGUAGES, Words
+from .formulas.derivation import Derivation
+from .formulas.diagnosis import Doctor
+from .formulas.factors import Path, PathMaker
+from .formulas.latex import as_latex
+from .formulas.notation import Names, Notation
+from .formulas.text import as_text, for_console
+from .formulas.typeset import Typesetter
+from .formulas.words import LANGUAGES, Words
+from .paths.factor_graph import FactorGraph
+from .paths.links import gradients_of
+from .paths.ranking import rank
+from .pictures.drawing import Drawing, Graph
+from .pictures.path_picture import PathPicture
 
 
 class Explanation(Drawing):
@@ -161,7 +161,7 @@ def _check_ends(loss: Value, weight: Value) -> None:
         if not isinstance(x, Value):
             hint = " For a weight's name, write model.explain(x, y, name)." * isinstance(x, str)
             raise TypeError(f"the {what} must be a Value, not {type(x).__name__}.{hint}")
-    if weight._serial > loss._serial > 0 and any(x is loss for x in ancestors(weight)):
+    if weight.serial > loss.serial > 0 and any(x is loss for x in ancestors(weight)):
         raise ValueError("the weight was computed from the loss. Write explain(loss, weight).")
     if loss.size != 1:
         raise ValueError(

@@ -5,7 +5,7 @@ import io
 import re
 import sys
 
-from ..chain_rule.typeset import to_ascii
+from ..chain_rule.formulas.typeset import to_ascii
 from ..datasets import TableError
 
 PROGRAM = "tinygrad-vn"

@@ -1,13 +1,11 @@
 """Turns a Python function on values into vectorised, threaded native code.
 
-`tracer` records it as a `graph`, `fusion` groups the nodes into kernels, `memory` gives them
-buffers, `kernels` writes their loops as LLVM IR, and a `plan` runs the result.
+`trace` records a call as a graph, `passes` lay it out and group it into kernels, `llvm` writes
+their loops, and `runtime` runs the result. `jit` and `Loop` choose the program for each call.
 """
 
-from .function import jit
-from .graph import TooLarge
+from .errors import TraceError, UncompiledWarning
+from .jit import Compiled, jit
 from .loop import Loop
-from .target import can_compile
-from .tracer import TraceError
 
-__all__ = ["Loop", "TooLarge", "TraceError", "can_compile", "jit"]
+__all__ = ["Compiled", "Loop", "TraceError", "UncompiledWarning", "jit"]

@@ -2,119 +2,127 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ..engine.value import Value
-from .graph import Graph, TooLarge
-from .heads import Rows
-from .memory import Array
-from .plan import Plan, Ports
-from .recording import Uncompilable
-from .state import Cells, State, target_for
-from .tracer import Tracer, view_of
-from .user_code import checked
-from .view import View
+from ..engine.mode import current
+from ..threads import get_num_threads
+from .cache import Cache, Report, compiling
+from .errors import TooLarge, Uncompilable
+from .llvm.heads import ROWS_AHEAD
+from .passes.graph import Node, Rows
+from .passes.memory import Array
+from .runtime.program import Program
+from .trace.guards import name_of
+from .trace.reads import Reads
+from .trace.recording import Recording
+from .trace.tracer import Tracer
 
-Step = Callable[..., Sequence[Any]]
-
-
-class _Compiled(NamedTuple):
-    plan: Plan
-    results: list[Any]  # The shape and dtype of each.
-    holds: Callable[[], bool]
+_SPARE_ROWS = np.zeros(ROWS_AHEAD, np.int64)
 
 
 class Loop:
-    """Runs steps that read and update `state`. It works on copies: see `read` and `write`.
+    """Calls `step(*fixed, *batch)` for each batch of rows, compiled where that gives the same.
 
     Args:
-        eager: A loop with the same methods, for a step that is too long or has state of its own.
+        jit: False never compiles. None compiles unless the step holds code of the user's.
     """
 
-    def __init__(self, state: Sequence[Value], eager: Any) -> None:
-        self._eager = eager
-        self._state = State(state, target_for(state))
-        self.read = self._state.read
+    def __init__(self, step: Callable[..., Sequence[Any]], jit: bool | None) -> None:
+        self.step, self.jit = step, jit
+        self._cache = Cache("the step of `fit`")
         self._sampled: dict[Any, float] = {}
-        self._plans: dict[Any, _Compiled | None] = {}
 
-    def write(self, data: Sequence[Any]) -> None:
-        """Go on from `data`, as `read` gave it."""
-        self._state.write(data)
-        self._sampled.clear()
+    def report(self) -> Report:
+        """Whether the latest steps were compiled, and to what, or else why not."""
+        return self._cache.report
 
-    def run(self, step: Step, arrays: Sequence[Array], batches: Array | int) -> list[Array]:
-        """Call `step` on each batch, and give each of its results stacked over the calls.
+    def restart(self) -> None:
+        """Get ready for other data, and for another try if compiling has been given up."""
+        self._sampled = {}
+        if self._cache.stopped:
+            self._cache = Cache("the step of `fit`")
+
+    def run(
+        self, fixed: Sequence[Any], arrays: Sequence[Array], batches: Array | int
+    ) -> list[Array]:
+        """Take the steps, and give each result stacked over them.
 
         Args:
             batches: The row numbers, of shape (steps, batch size), or how many steps to take on
                 the whole of `arrays`.
         """
-        inputs = list(arrays)
-        if isinstance(batches, int):
-            steps, first = batches, None
-        else:
-            if batches.min() < 0 or batches.max() >= min(map(len, arrays)):
+        parts, whole = [], isinstance(batches, int)
+        left: Any = range(batches) if isinstance(batches, int) else batches
+        while len(left):
+            why, part = None, None
+            if self.jit is not False and not self._cache.stopped and not current().watch:
+                try:
+                    part = self._run_compiled(fixed, arrays, len(left), None if whole else left)
+                except Uncompilable as error:
+                    why = error.with_traceback(None)
+                    why.expected |= self.jit is None and isinstance(why, TooLarge)
+            if part is None or not len(part[0]):
+                # After a step that could not be compiled, the next one may be.
+                taken = left if part is None and why is None else left[:1]
+                part = self._run_eagerly(fixed, arrays, taken, whole)
+                if why:
+                    self._cache.ran_uncompiled(why)
+            parts.append(part)
+            left = left[len(part[0]) :]
+        return (
+            parts[0] if len(parts) == 1 else [np.concatenate(x) for x in zip(*parts, strict=True)]
+        )
+
+    @np.errstate(all="ignore")  # As in compiled code. `fit` reports a loss that overflows.
+    def _run_eagerly(self, fixed: Any, arrays: Any, batches: Any, whole: bool) -> list[Array]:
+        each = (arrays if whole else [array[rows] for array in arrays] for rows in batches)
+        results = [self.step(*fixed, *batch) for batch in each]
+        return [np.array(column) for column in zip(*results, strict=True)]
+
+    def _run_compiled(
+        self, fixed: Sequence[Any], arrays: Sequence[Array], steps: int, rows: Array | None
+    ) -> list[Array]:
+        ports = [*arrays]
+        if rows is not None:
+            if rows.min() < 0 or rows.max() >= min(map(len, arrays)):
                 raise IndexError("a batch names a row that the data does not have")
-            steps, first = len(batches), batches[0]
-            inputs.append(np.concatenate([batches.ravel(), _SPARE_ROWS], dtype=np.int64))
+            ports.append(np.concatenate([rows.ravel(), _SPARE_ROWS], dtype=np.int64))
         layouts = [
-            (x.shape[first is not None :], x.strides, x.dtype, self._filled(x)) for x in arrays
+            (x.shape[rows is not None :], x.strides, x.dtype, self._filled(x)) for x in arrays
         ]
-        key = step, first is None or len(first), *layouts
-        if (known := self._plans.get(key)) and not known.holds():
-            del self._plans[key]
-        if key not in self._plans:
-            if len(self._plans) >= _MOST_PLANS:
-                del self._plans[next(iter(self._plans))]
-            try:
-                self._plans[key] = self._compile(step, arrays, first)
-            except (TooLarge, Uncompilable):
-                self._plans[key] = None
-        if (compiled := self._plans[key]) is None:
-            self._eager.write(self.read())
-            outputs: list[Array] = self._eager.run(step, arrays, batches)
-            self.write(self._eager.read())
-            return outputs
-        plan, results, _ = compiled
-        outputs = [np.empty((steps, *shape), dtype) for shape, dtype in results]
-        plan.run([array.ctypes.data for array in inputs + outputs], steps)
-        return outputs
+        key = rows is None or rows.shape[1], get_num_threads(), *map(id, fixed), *layouts
+        program: Program | None = self._cache.get(key)
+        if program is None or not program.holds():
+            with compiling:
+                changes = program.checks.failures() if program else []
+                record = partial(self._record, fixed, arrays, None if rows is None else rows[0])
+                cause = f"`{name_of(changes[0])}`" if changes else None
+                program = self._cache.add(key, record, cause, fixed)
+        return program.repeat(ports, steps)
 
     def _filled(self, array: Array) -> float:
-        """About what share of the entries is not zero, if that is small, and otherwise 1."""
+        """About what share of the entries is not zero, if that is small, and otherwise 1.
+
+        Skipping zeros takes 0 · inf as 0, so whoever runs a loop must check its weights.
+        """
         if array.ndim < 2 or array[0].size < 16:
             return 1
-        if (key := (id(array), array.shape)) not in self._sampled:
+        if (share := self._sampled.get(key := (id(array), array.shape))) is None:
             sample = array[:: max(1, len(array) // 256)]
             share = max(0.1, round(np.count_nonzero(sample) / sample.size, 1))
-            self._sampled[key] = share if share < 0.3 else 1
-        return self._sampled[key]
+            share = self._sampled[key] = share if share < 0.3 else 1
+        return share
 
-    def _compile(self, step: Step, arrays: Sequence[Array], rows: Array | None) -> _Compiled:
-        trace = partial(self._trace, step, arrays, rows)
-        (ports, cells, results), checks = checked(trace, step, self._state.values, self)
-        for result in results:
-            ports.output(result, each_step=True)
-        plan = Plan(ports, cells.updates, self._state.memory, looping=True)
-        return _Compiled(plan, [(x.shape, x.dtype) for x in results], checks.function())
-
-    def _trace(
-        self, step: Step, arrays: Sequence[Array], rows: Array | None
-    ) -> tuple[Ports, Cells, list[View]]:
-        graph = Graph(self._state.target)
-        ports, cells = Ports(graph), Cells(graph)
-        views, examples = [ports.input(array) for array in arrays], arrays
+    def _record(self, fixed: Sequence[Any], arrays: Sequence[Array], rows: Any) -> Recording:
+        recording = Recording(Reads(self.step, fixed, library_only=not self.jit), loops=True)
+        graph = recording.graph
+        nodes: list[Node] = [graph.port(x, filled=self._filled(x)) for x in arrays]
         if rows is not None:
-            order = ports.input(np.zeros(len(rows), np.int64), each_step=True)
-            views, examples = [graph.rows(x, order) for x in views], [x[rows] for x in arrays]
-        graph.filled = {view.node: self._filled(x) for view, x in zip(views, arrays, strict=True)}
-        with self._state.traced(cells), np.errstate(all="ignore"):
-            tracers = [Tracer(graph, *pair) for pair in zip(views, examples, strict=True)]
-            return ports, cells, [view_of(graph, result) for result in step(*tracers)]
-
-
-_MOST_PLANS = 12
-_SPARE_ROWS = np.zeros(Rows.AHEAD, np.int64)
+            order = graph.port(np.zeros(len(rows), np.int64), each_step=True)
+            nodes = [graph.add(Rows, (len(rows), *x.shape[1:]), x.dtype, [x, order]) for x in nodes]
+            arrays = [x[rows] for x in arrays]
+        batch = [Tracer(graph, node, x) for node, x in zip(nodes, arrays, strict=True)]
+        recording.run(lambda: self.step(*fixed, *batch))
+        return recording

@@ -1,1 +1,1 @@
-"""Automatic differentiation. Read `op`, `ops`, `node`, `backward` and `value`, in that order."""
+"""Automatic differentiation. Read `op`, `ops`, `value` and `backward`, in that order."""

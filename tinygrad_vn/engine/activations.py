@@ -1,4 +1,4 @@
-"""The activations that NumPy lacks, written so that no input overflows them."""
+"""The activations, written so that no input overflows them or rounds their slope to 0."""
 
 import math
 from typing import Any
@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from .op import Op
-from .operand import Axis, axes_of
-from .ops import EXP, MAX, SUM, TANH, Shape, shape_of, spread
+from .operand import Axis, Operand, axes_of
+from .ops import EXP, MAX, SUM, WHERE, Shape, shape_of, spread
 
 
 @np.errstate(over="ignore")  # Far below zero, 1 / (1 + inf) is the right answer.
@@ -42,17 +42,38 @@ def _total(x: Any, axis: int) -> Any:
     return SUM(x, axis=(axis,), keepdims=True)
 
 
+def _logsumexp_rule(g: Any, out: Any, x: Any, axis: Shape, keepdims: bool) -> Any:
+    """The softmax of `x`. Equal infinities tie, as equal numbers do."""
+    out = spread(out, x, axis)
+    weights = EXP(WHERE(np.logical_and(x == out, np.isinf(out)), 0.0, x - out))
+    return spread(g, x, axis) * weights / SUM(weights, axis=axis, keepdims=True)
+
+
 def _gelu_gate(x: Any) -> Any:
-    return TANH(_GELU_SCALE * (x + _GELU_CUBIC * x**3))
+    """(1 + tanh u) / 2 is the sigmoid of 2u, and this is 2u."""
+    return _GELU_SCALE * (x + _GELU_CUBIC * x * x * x)
 
 
 def _gelu_slope(out: Any, x: Any) -> Any:
     gate = _gelu_gate(x)
-    return (1 + gate + x * (1 - gate**2) * _GELU_SCALE * (1 + 3 * _GELU_CUBIC * x**2)) / 2
+    return SIGMOID(gate) + out * SIGMOID(-gate) * _GELU_SCALE * (1 + 3 * _GELU_CUBIC * x * x)
 
 
-_GELU_SCALE, _GELU_CUBIC = math.sqrt(2 / math.pi), 0.044715
+_GELU_SCALE, _GELU_CUBIC = 2 * math.sqrt(2 / math.pi), 0.044715
 
+TANH: Op = Op(
+    "tanh",
+    np.tanh,
+    lambda out, x: TANH_SLOPE(x),  # 1 − out² rounds to 0 long before the slope does.
+    scalar=math.tanh,
+    formulas=[lambda out, x: 1 - out**2],
+)
+TANH_SLOPE: Op = Op(
+    "tanh_slope",
+    lambda x: np.square(1 / np.cosh(x)),
+    lambda out, x: -2 * out * TANH(x),
+    scalar=lambda x: math.cosh(x) ** -2,
+)
 SIGMOID: Op = Op(
     "sigmoid",
     _sigmoid,
@@ -74,7 +95,7 @@ SOFTPLUS = Op(
     lambda x: np.maximum(x, 0.0) + np.log1p(np.exp(-np.abs(x))),
     lambda out, x: SIGMOID(x),
 )
-GELU = Op("gelu", lambda x: x * (1 + _gelu_gate(x)) / 2, _gelu_slope)
+GELU = Op("gelu", lambda x: x * SIGMOID(_gelu_gate(x)), _gelu_slope)
 SOFTMAX = Op(
     "softmax",
     _softmax,
@@ -88,19 +109,14 @@ LOG_SOFTMAX = Op(
     lambda g, out, x, axis: g - EXP(out) * _total(g, axis),
     kind="along",
 )
-LOGSUMEXP = Op(
-    "logsumexp",
-    _logsumexp,
-    lambda g, out, x, axis, keepdims: spread(g, x, axis) * EXP(x - spread(out, x, axis)),
-    kind="reduce",
-)
+LOGSUMEXP = Op("logsumexp", _logsumexp, _logsumexp_rule, kind="reduce")
 
 
 def _real(x: Any) -> Any:
     """Lists and integers as float64: `-x` would wrap around on uint8 pixels."""
     if type(x) is float:
         return x
-    if hasattr(x, "_rank"):
+    if isinstance(x, Operand):
         return x if x.dtype.kind == "f" else x.astype(np.float64)
     array = np.asarray(x)
     return array if array.dtype.kind == "f" else array.astype(np.float64, casting="safe")

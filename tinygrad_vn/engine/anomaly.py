@@ -8,8 +8,10 @@ import numpy as np
 
 from .errors import users_line
 from .mode import Watch, is_recording, recording
-from .node import Call, Node
+from .op import Call
 from .operand import Operand
+from .pieces import Patches
+from .value import Value
 
 
 class AnomalyError(FloatingPointError):
@@ -17,7 +19,8 @@ class AnomalyError(FloatingPointError):
 
 
 def _entries(x: Any) -> Any:
-    x = x.payload if isinstance(x, Node) else x
+    x = x.parts[0] if isinstance(x, Patches) else x
+    x = x.payload if isinstance(x, Value) else x
     return 0.0 if isinstance(x, Operand) else np.asarray(x)  # Traced entries are not known.
 
 
@@ -36,9 +39,11 @@ class _Detector(Watch):
         super().__init__()
         self.lines: dict[int, str] = {}
 
-    def made(self, node: Node, call: Call) -> None:
-        super().made(node, call)
-        self.lines[node._serial] = line = users_line()
+    def made(self, value: Value, call: Call | None) -> None:
+        super().made(value, call)
+        if call is None:
+            return
+        self.lines[value.serial] = line = users_line()
         out, *inputs = map(_entries, call.seen)
         new_inf = np.isinf(out).any() and all(np.isfinite(x).all() for x in inputs)
         if new_inf or np.isnan(out).any():
@@ -48,12 +53,12 @@ class _Detector(Watch):
                 f"{_describe(out, inputs, call.op.kind == 'elementwise')}, in {line}"
             )
 
-    def passed_back(self, node: Node, g: Any, i: int, share: Any) -> None:
-        super().passed_back(node, g, i, share)
-        call: Any = node.call
+    def passed_back(self, value: Value, i: int, share: Any) -> None:
+        super().passed_back(value, i, share)
+        call: Any = value.call
         if not np.isfinite(share := _entries(share)).all():
             inputs = [_entries(x) for x in call.seen[1:]]
-            line = self.lines.get(node._serial, "a line that ran before detect_anomaly")
+            line = self.lines.get(value.serial, "a line that ran before detect_anomaly")
             raise AnomalyError(
                 f"in the backward pass, the derivative of {call.op.name} by its input {i + 1} gave "
                 f"{_describe(share, inputs, call.op.kind == 'elementwise')}. The op is in {line}"

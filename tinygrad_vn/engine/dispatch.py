@@ -37,14 +37,15 @@ class Dispatcher:
 
     def _dispatch(self, function: Any, args: Any, options: dict[str, Any]) -> Any:
         if function not in NUMPY_FUNCTIONS:
-            return self._unsupported(name_of(function), function, args, options)
+            return self.apply_unknown(name_of(function), function, args, options)
         try:
             return _call(function, args, options)
         except NotHonoured as argument:
             name = f"{name_of(function)} with {argument}"
-        return self._unsupported(name, function, args, options)
+        return self.apply_unknown(name, function, args, options)
 
-    def _unsupported(self, name: str, function: Any, args: Any, options: Any) -> Any:
+    def apply_unknown(self, name: str, function: Any, args: Any, options: Any) -> Any:
+        """Answer a call of a NumPy function that has no meaning on operands."""
         prefix = "np." if hasattr(np, name.replace(".", " ").split()[0]) else ""
         raise TypeError(
             f"{prefix}{name} has no derivative here. Pass `value.data` if you need no gradient "

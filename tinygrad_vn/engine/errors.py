@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,14 @@ TRAINS_NOTHING = (
     "`p {sign}= …` on a weight would bind the name to a new node and leave the weight as it was. "
     "To update it write `p.data {sign}= …`, or use `with tg.no_grad():`. For a new node write "
     "`p = p {sign} …`."
+)
+NO_GRAPH = (
+    "there is no gradient to find: this value was computed under no_grad, or only from constants "
+    "and detached values"
+)
+NO_SEED = (
+    "backward starts from one number, but this value has shape {shape}. Write v.sum().backward(), "
+    "or pass a seed of that shape."
 )
 
 
@@ -44,15 +53,29 @@ def shape_error(
     return kind(f"cannot apply {op.name} to {' and '.join(described)}: {error}")
 
 
+def users_frame() -> FrameType:
+    """The innermost frame outside this library."""
+    frame = sys._getframe()
+    inside = ("tinygrad_vn", "numpy", "contextlib")
+    while frame.f_back and frame.f_globals.get("__name__", "").split(".")[0] in inside:
+        frame = frame.f_back
+    return frame
+
+
+def users_stacklevel() -> int:
+    """The `stacklevel` that makes the caller's warning point to the user's own line."""
+    frame, users, level = sys._getframe(1), users_frame(), 1
+    while frame is not users and frame.f_back:
+        frame, level = frame.f_back, level + 1
+    return level
+
+
 def users_line() -> str:
     """The file, the number and the text of the line outside this library that is running."""
     import linecache
     from pathlib import PurePath
 
-    frame = sys._getframe()
-    inside = ("tinygrad_vn", "numpy", "contextlib")
-    while frame.f_back and frame.f_globals.get("__name__", "").split(".")[0] in inside:
-        frame = frame.f_back
+    frame = users_frame()
     file, number = frame.f_code.co_filename, frame.f_lineno
     text = linecache.getline(file, number).strip()
     return f"{PurePath(file).name}, line {number}" + (f" (`{text}`)" if text else "")

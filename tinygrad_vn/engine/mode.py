@@ -1,4 +1,7 @@
-"""Whether operations are being recorded. Each thread and each async task has its own answer."""
+"""Whether operations are being recorded, and who is looking on.
+
+Each thread and each async task has its own answer.
+"""
 
 from contextlib import ContextDecorator
 from contextvars import ContextVar
@@ -7,7 +10,7 @@ from typing import Any, NamedTuple
 
 class Mode(NamedTuple):
     recording: bool
-    watch: Any = None  # A `Watch`, which hears of every value that is used or made.
+    watch: Any = None
 
 
 USUAL, _QUIET = Mode(True), Mode(False)
@@ -17,6 +20,8 @@ current = _mode.get
 
 # True while a caller will differentiate whatever is computed, as in `grad(f)`.
 differentiating = ContextVar("differentiating", default=False)
+# True in the training steps of a model. Layers such as dropout ask.
+training = ContextVar("training", default=False)
 
 
 def is_recording() -> bool:
@@ -24,30 +29,43 @@ def is_recording() -> bool:
 
 
 class Watch:
-    """Looks on as the engine works. Each method passes the news to the watch outside it."""
+    """The one place where other code attaches to the engine, as `detect_anomaly` and `jit` do.
+
+    Each method passes the news to the watch outside it.
+    """
 
     def __init__(self) -> None:
         self.outer: Watch | None = current().watch
 
-    def created(self, node: Any) -> None:
-        """`node` is new."""
-        if self.outer:
-            self.outer.created(node)
+    def stand_in(self, value: Any) -> Any:
+        """The value whose data and gradient are to be read and written in place of `value`'s."""
+        return self.outer.stand_in(value) if self.outer else value
 
-    def touched(self, node: Any) -> None:
-        """The data or the gradient of `node` is about to be read or written."""
+    def made(self, value: Any, call: Any) -> None:
+        """`value` is new, and is the result of `call` unless that is None."""
         if self.outer:
-            self.outer.touched(node)
+            self.outer.made(value, call)
 
-    def made(self, node: Any, call: Any) -> None:
-        """`call` has just made `node`."""
+    def opened(self, value: Any) -> None:
+        """Someone takes the bare numbers of `value`, with `.data` or `.item()`."""
         if self.outer:
-            self.outer.made(node, call)
+            self.outer.opened(value)
 
-    def passed_back(self, node: Any, g: Any, i: int, share: Any) -> None:
-        """The gradient `g` of `node` has given `share` to its input `i`."""
+    def differs_each_time(self, what: str) -> None:
+        """The library is about to do something that the next call would not, as `what` says."""
         if self.outer:
-            self.outer.passed_back(node, g, i, share)
+            self.outer.differs_each_time(what)
+
+    def passed_back(self, value: Any, i: int, share: Any) -> None:
+        """The backward pass has given `share` to input `i` of `value`."""
+        if self.outer:
+            self.outer.passed_back(value, i, share)
+
+
+def differs_each_time(what: str) -> None:
+    """Tell the watch, if there is one."""
+    if watch := current().watch:
+        watch.differs_each_time(what)
 
 
 class recording(ContextDecorator):

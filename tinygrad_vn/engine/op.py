@@ -1,12 +1,12 @@
 """An operation as a record: how to compute it, and how to differentiate it."""
 
-import importlib
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, get_args
-from weakref import WeakValueDictionary
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
+
+from . import catalogue
 
 Kind = Literal["elementwise", "move", "reduce", "along", "contract", "opaque"]
 Rule = Callable[..., Any] | float | None
@@ -17,7 +17,7 @@ class Op:
 
     >>> cube = Op("cube", lambda x: x**3, lambda out, x: 3 * x**2)
 
-    `forward` computes the result with NumPy. One rule follows for each input:
+    `forward` computes one result with NumPy. One rule follows for each input:
 
     - An elementwise op gives its local derivative, `rule(out, *inputs)`, or just a number.
     - Any other op gives the gradient of that input, `rule(g, out, *inputs)`, where `g` is the
@@ -26,7 +26,7 @@ class Op:
 
     Keywords of a call reach `forward` and the rules unchanged. Write rules with operators and
     NumPy functions, and with `np.where` in place of `if`: the same rule is also run on `Value`s
-    for higher derivatives, on tracers by the compiler, and on symbols for printed formulas.
+    for higher derivatives, and on symbols for printed formulas.
 
     Args:
         kind: Which input entries reach an output entry. "elementwise": the one at its position.
@@ -35,8 +35,9 @@ class Op:
             "opaque": any.
         scalar: A faster twin of `forward` for Python floats. Where it raises, `forward` decides.
         formulas: Rules as a textbook prints them, where `rules` are written for accuracy.
-        selects: Positions of inputs that the op may ignore. Their local derivative of 0 stops
-            even an infinite gradient.
+        selects: Positions of inputs whose entries the op may ignore, as `max` ignores the losers.
+            A slope of 0 then means "on no path", and stops even an infinite gradient.
+        linear: The rules read only the shapes of the inputs, which then need not be kept safe.
         variadic: The op takes any number of inputs, and its one rule takes the position first.
         keeps_input: Remember the input even with no gradient to record, because the result
             rounds away digits that a loss will need.
@@ -51,6 +52,7 @@ class Op:
         scalar: Callable[..., float] | None = None,
         formulas: Sequence[Rule] | None = None,
         selects: Sequence[int] = (),
+        linear: bool = False,
         variadic: bool = False,
         keeps_input: bool = False,
     ) -> None:
@@ -58,64 +60,75 @@ class Op:
             raise ValueError(f"op {name!r} has kind {kind!r}; choose from {get_args(Kind)}")
         if not rules:
             raise TypeError(f"op {name!r} needs one derivative rule, or None, for each input")
-        self.name = name
-        self.forward = forward
+        self.name, self.forward, self.scalar, self.kind = name, forward, scalar, kind
         self.rules = tuple(r if r is None or callable(r) else float(r) for r in rules)
-        self.kind = kind
-        self.scalar = scalar
         self.formulas = tuple(formulas or self.rules)
-        self.selects = selects
-        self.variadic = variadic
-        self.keeps_input = keeps_input
+        self.selects, self.variadic, self.keeps_input = selects, variadic, keeps_input
+        self.linear = linear or kind == "move" or not any(map(callable, rules))
         self.differentiable = any(rule is not None for rule in rules)
-        # Rules that are numbers, or that only move entries back, never look at an input's entries.
-        self.reads_inputs = kind != "move" and any(callable(rule) for rule in rules)
-        self.passes_on = all(rule == 1 for rule in rules)
-        self._home = sys._getframe(1).f_globals.get("__name__", "__main__"), name
-        _defined[self._home] = self
+        self.module: str = sys._getframe(1).f_globals.get("__name__", "__main__")
+        catalogue.enter(self)
 
     def __call__(self, *inputs: Any, **params: Any) -> Any:
-        """Let the input of the highest rank (a `Value`, say) apply the op, or just compute it."""
+        """Compute the op. An input that is more than an array, such as a `Value`, takes over."""
         if len(inputs) != len(self.rules) and not self.variadic:
             raise TypeError(
                 f"{self.name} has {len(self.rules)} derivative rule(s), one for each input, but "
                 f"got {len(inputs)} input(s). Pass settings by keyword."
             )
-        leader, rank, floats = None, 0, True
+        leader, highest, all_floats = None, 0, True
         for x in inputs:
             if type(x) is not float:
-                floats = False
-                if type(x) is not np.ndarray and getattr(x, "_rank", 0) > rank:
-                    leader, rank = x, x._rank
+                all_floats = False
+                if type(x) is not np.ndarray and getattr(x, "op_priority", 0) > highest:
+                    leader, highest = x, x.op_priority
         if leader is not None:
-            return leader._apply(self, inputs, params)
-        if not floats:
-            return self.forward(*inputs, **params)
+            return leader.apply_op(self, inputs, params)
+        return self._on_floats(inputs, params) if all_floats else self.forward(*inputs, **params)
+
+    def _on_floats(self, inputs: Sequence[float], params: dict[str, Any]) -> Any:
+        """Python floats give a Python float, but with NumPy's inf and NaN in place of errors."""
         if self.scalar is not None:
             try:
                 return self.scalar(*inputs, **params)
             except (ArithmeticError, ValueError):
-                pass  # Python raises where NumPy gives inf or NaN.
-        return self.forward(*map(np.float64, inputs), **params)
+                pass
+        out = self.forward(*map(np.float64, inputs), **params)
+        return np.asarray(out).item() if self.kind == "elementwise" and not np.ndim(out) else out
+
+    def share(self, i: int, g: Any, seen: Sequence[Any], params: dict[str, Any]) -> Any:
+        """What the gradient `g` of the result adds to the gradient of input `i`, or None.
+
+        Args:
+            seen: The result, then the inputs.
+        """
+        rule = self.rules[0 if self.variadic else i]
+        if not callable(rule):
+            return None if rule is None else g if rule == 1 else g * rule
+        if self.kind == "elementwise":
+            return g * rule(*seen, **params)  # The chain rule.
+        return rule(i, g, *seen, **params) if self.variadic else rule(g, *seen, **params)
 
     def __repr__(self) -> str:
         return f"Op({self.name!r})"
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Rules are lambdas, which cannot be pickled, so an op is saved as its module and name."""
-        if _defined.get(self._home) is not self:
-            raise TypeError(f"cannot pickle op {self.name!r}: a later op has taken its name")
-        return _find, self._home
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Op":
-        return self
+    __reduce__, __deepcopy__ = catalogue.pickled, catalogue.copied
 
 
-_defined: WeakValueDictionary[tuple[str, str], Op] = WeakValueDictionary()
+class Call(NamedTuple):
+    """One use of an op: all that the backward pass needs to know of it."""
 
+    op: Op
+    inputs: tuple[Any, ...]  # A `Value` for each input, or None where it was a plain constant.
+    seen: tuple[Any, ...]  # The numbers as they were then: the result's, then each input's.
+    params: dict[str, Any]
 
-def _find(module: str, name: str) -> Op:
-    importlib.import_module(module)
-    if (module, name) not in _defined:
-        raise LookupError(f"this graph uses the op {name!r}; define it in {module} before loading")
-    return _defined[module, name]
+    def for_rules(self) -> Sequence[Any]:
+        """`seen` in the result's dtype. In a rule, 1 / 0.0 must not raise, nor uint8 wrap round."""
+        if self.op.linear:
+            return self.seen
+        dtype = getattr(self.seen[0], "dtype", None) or np.dtype(float)
+        return [
+            dtype.type(x) if isinstance(x, float) else x.astype(dtype, copy=False)
+            for x in self.seen
+        ]

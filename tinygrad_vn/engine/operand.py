@@ -12,8 +12,7 @@ from typing import Any, ClassVar, Self, cast
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from . import ops
-from .dispatch import NUMPY_FUNCTIONS as NUMPY_FUNCTIONS
+from . import ops, pieces
 from .dispatch import Dispatcher
 from .op import Op
 from .ops import Shape
@@ -86,15 +85,26 @@ def _own_copy(part: Any) -> Any:
 
 
 class Operand(Dispatcher):
-    """Operators and array methods, all in terms of `_apply`."""
+    """Operators and array methods, all in terms of `apply_op`."""
 
     __slots__ = ()
 
-    _rank: ClassVar[int] = 1  # Of an op's inputs, the one with the highest rank applies it.
+    op_priority: ClassVar[int] = 1  # Of an op's inputs, the one with the highest applies it.
     __pandas_priority__ = 5000  # Above a DataFrame's, so `series * w` is one node.
 
-    def _apply(self, op: Op, inputs: tuple[Any, ...], params: dict[str, Any]) -> Any:
+    def apply_op(self, op: Op, inputs: Sequence[Any], params: dict[str, Any]) -> Any:
+        """The result of `op` on `inputs`, of which this is one."""
         raise NotImplementedError
+
+    @property
+    def tracked(self) -> bool:
+        """Whether a gradient can flow to it."""
+        return False
+
+    @property
+    def is_number(self) -> bool:
+        """Whether it stands for a bare Python number."""
+        return False
 
     @property
     def shape(self) -> Shape:
@@ -142,7 +152,7 @@ class Operand(Dispatcher):
 
     def __getitem__(self, index: Any) -> Self:
         parts = index if isinstance(index, tuple) else (index,)
-        return self._do(ops.INDEX, index=tuple(map(_own_copy, parts)))
+        return self._do(pieces.INDEX, index=tuple(map(_own_copy, parts)))
 
     def __setitem__(self, index: Any, new: Any) -> None:
         raise TypeError(
@@ -159,7 +169,7 @@ class Operand(Dispatcher):
         return (self[i] for i in range(len(self)))
 
     def _do(self, op: Op, **params: Any) -> Self:
-        return cast(Self, self._apply(op, (self,), params))
+        return self.apply_op(op, (self,), params)  # type: ignore[no-any-return]
 
     sum, mean = _reduction(ops.SUM, np.sum), _reduction(ops.MEAN, np.mean)
     max, min = _reduction(ops.MAX, np.max), _reduction(ops.MIN, np.min)
@@ -195,7 +205,7 @@ class Operand(Dispatcher):
 
     def astype(self, dtype: Any, *, copy: bool = True) -> Self:
         """The same entries in another precision."""
-        if not copy and self.dtype == dtype:
+        if not copy and self.dtype == dtype and not self.is_number:
             return self
         return self._do(ops.ASTYPE, dtype=np.dtype(dtype))
 
@@ -206,7 +216,15 @@ class Operand(Dispatcher):
     copy, conj, round = _method(np.copy), _method(np.conjugate), _method(np.round)
     argmax, argmin, argsort = _method(np.argmax), _method(np.argmin), _method(np.argsort)
     any, all, nonzero = _method(np.any), _method(np.all), _method(np.nonzero)
-    mT, real = property(np.matrix_transpose), property(np.real)
+    real = property(np.real)
+
+    @property
+    def mT(self) -> Self:
+        """The last two axes swapped."""
+        if self.ndim < 2:
+            raise ValueError(f"a matrix transpose needs two axes, but the shape is {self.shape}")
+        *stack, rows, columns = range(self.ndim)
+        return self._do(ops.TRANSPOSE, axes=(*stack, columns, rows))
 
     def clip(self, min: Any = None, max: Any = None) -> Self:
         """The entries limited to the range from `min` to `max`."""

@@ -16,21 +16,6 @@ def shape_of(x: Any) -> Shape:
     return getattr(x, "shape", ())
 
 
-_NUMBERS = {float, np.float32, np.float64}
-
-
-def _chain(g: Any, local: Any) -> Any:
-    product = g * local
-    if (type(g) in _NUMBERS and g) or (type(local) in _NUMBERS and math.isfinite(local)):
-        return product
-    # One fast pass finds that there is no NaN to mend, which is nearly always so.
-    return np.where(g == 0, 0, product) if math.isnan(np.vdot(product, product)) else product
-
-
-# One link of the chain rule: g · local, except that 0 · inf and 0 · NaN are 0. What has no
-# effect on the loss, like the branch that `where` did not take, adds nothing to a gradient.
-CHAIN = Op("chain", _chain, lambda out, g, local: local, lambda out, g, local: g, selects=[1])
-
 # Arithmetic. A rule is the local derivative, given the result and the inputs.
 
 ADD = Op("add", np.add, 1, 1, scalar=operator.add)
@@ -46,19 +31,47 @@ DIVIDE = Op(
     lambda out, a, b: -out / b,
     scalar=operator.truediv,
 )
-POWER = Op(
-    "power",
-    np.power,
-    lambda out, a, b: CHAIN(b, a ** (b - 1)),
-    lambda out, a, b: CHAIN(out, LOG(a)),
-    scalar=math.pow,
-    formulas=[lambda out, a, b: b * a ** (b - 1), lambda out, a, b: out * LOG(a)],
-)
 EXP = Op("exp", np.exp, lambda out, x: out, scalar=math.exp)
 LOG: Op = Op("log", np.log, lambda out, x: 1 / x, scalar=math.log)
 SQRT = Op("sqrt", np.sqrt, lambda out, x: 0.5 / out, scalar=math.sqrt)
-TANH = Op("tanh", np.tanh, lambda out, x: 1 - out**2, scalar=math.tanh)
-ABSOLUTE = Op("absolute", np.absolute, lambda out, x: SIGN(x), scalar=abs, selects=[0])
+ABSOLUTE = Op("absolute", np.absolute, lambda out, x: SIGN(x), scalar=abs)
+
+# Powers. At a = 0 the textbook's b·aᵇ⁻¹ and aᵇ·log a can be 0 · inf, where the slope is really 0.
+
+
+def _scaled(factor: Any, x: Any) -> Any:
+    product = factor * x
+    has_nan = not isinstance(product, np.ndarray) or math.isnan(np.vdot(product, product))
+    return np.where(factor == 0, 0, product)[()] if has_nan else product
+
+
+def _slope_by_base(out: Any, a: Any, b: Any) -> Any:
+    if isinstance(b, float | np.floating) and b != 0:  # The usual case: one fixed exponent.
+        return b * (a if b == 2 else POWER(a, b - 1))
+    return SCALED(b, POWER(a, b - 1))
+
+
+def _power_log(a: Any, b: Any, k: int) -> Any:
+    return POWER_LOG(a, b, k=k) if k else POWER(a, b)
+
+
+SCALED = Op(  # factor · x, which is 0 where the factor is 0, even if x is inf.
+    "scaled", _scaled, lambda out, factor, x: x, lambda out, factor, x: factor, selects=[1]
+)
+POWER: Op = Op(
+    "power",
+    np.power,
+    _slope_by_base,
+    lambda out, a, b: POWER_LOG(a, b, k=1),
+    scalar=math.pow,
+    formulas=[lambda out, a, b: b * a ** (b - 1), lambda out, a, b: out * LOG(a)],
+)
+POWER_LOG: Op = Op(  # aᵇ · (log a)ᵏ, the k-th derivative of aᵇ by b.
+    "power_log",
+    lambda a, b, k: SCALED(POWER(a, b), LOG(a) ** k),
+    lambda out, a, b, k: SCALED(b, POWER_LOG(a, b - 1, k=k)) + k * _power_log(a, b - 1, k - 1),
+    lambda out, a, b, k: POWER_LOG(a, b, k=k + 1),
+)
 
 # Choices. Where two inputs tie, each gets half.
 
@@ -100,9 +113,10 @@ def _broadcast(x: Any, shape: Shape) -> Any:
     return out
 
 
-IDENTITY = Op("identity", lambda x: x, lambda g, out, x: g, kind="move")
+IDENTITY = Op("identity", lambda x: x, lambda g, out, x: g, kind="move", scalar=float)
+AS_FLOAT = Op("float", float, lambda g, out, x: g, kind="move")
 ASTYPE = Op(
-    "astype", lambda x, dtype: np.asarray(x, dtype), lambda g, out, x, dtype: g, kind="move"
+    "astype", lambda x, dtype: np.asarray(x, dtype)[()], lambda g, out, x, dtype: g, kind="move"
 )
 BROADCAST = Op("broadcast_to", _broadcast, lambda g, out, x, shape: g, kind="move")
 RESHAPE: Op = Op(
@@ -118,54 +132,6 @@ TRANSPOSE: Op = Op(
     kind="move",
 )
 
-
-def _index(x: Any, index: tuple[Any, ...]) -> Any:
-    for part in index:
-        if hasattr(part, "_apply"):  # A traced index applies the op, as a traced input would.
-            return part._apply(INDEX, (x,), {"index": index})
-    return np.asarray(x)[index]
-
-
-INDEX: Op = Op(
-    "index",
-    _index,
-    lambda g, out, x, index: SCATTER(g, index=index, shape=shape_of(x)),
-    kind="move",
-)
-
-
-def _scatter(x: Any, index: tuple[Any, ...], shape: Shape) -> Any:
-    for part in index:
-        if hasattr(part, "_apply"):
-            return part._apply(SCATTER, (x,), {"index": index, "shape": shape})
-    out = np.zeros(shape, np.asarray(x).dtype)
-    if np.ndarray in map(type, index):
-        np.add.at(out, index, x)  # An entry that was picked twice gets both shares.
-    else:
-        out[index] = x
-    return out
-
-
-SCATTER: Op = Op(
-    "scatter_add", _scatter, lambda g, out, x, index, shape: INDEX(g, index=index), kind="opaque"
-)
-STACK = Op(
-    "stack",
-    lambda *parts, axis: np.stack(parts, axis),
-    lambda i, g, out, *parts, axis: INDEX(g, index=(*[slice(None)] * axis, i)),
-    kind="move",
-    variadic=True,
-)
-CONCATENATE = Op(
-    "concatenate",
-    lambda *parts, axis, edges: np.concatenate(parts, axis),
-    lambda i, g, out, *parts, axis, edges: INDEX(
-        g, index=(*[slice(None)] * axis, slice(edges[i], edges[i + 1]))
-    ),
-    kind="move",
-    variadic=True,
-)
-
 # Reductions. `axis` is always a tuple of axes counted from 0.
 
 
@@ -173,10 +139,21 @@ def spread(reduced: Any, x: Any, axis: Shape) -> Any:
     """Repeat the result of reducing `x` along `axis`, back to the shape of `x`."""
     shape = shape_of(x)
     if 0 < len(shape_of(reduced)) < len(shape):
-        reduced = RESHAPE(
-            reduced, shape=tuple([1 if i in axis else n for i, n in enumerate(shape)])
-        )
+        reduced = reduced.reshape([1 if i in axis else n for i, n in enumerate(shape)])
     return BROADCAST(reduced, shape=shape)
+
+
+def unbroadcast(share: Any, shape: Shape, op: Op) -> Any:
+    """Sum `share` down to an input's `shape`: an entry that `op` used n times gets n shares."""
+    wide = shape_of(share)
+    extra = len(wide) - len(shape)
+    if extra > 0:
+        share = SUM(share, axis=tuple(range(extra)), keepdims=False)
+    if shape_of(share) != shape:
+        if extra < 0 or any(n not in (1, m) for n, m in zip(shape, wide[extra:], strict=True)):
+            raise ValueError(f"a rule of {op.name} gave shape {wide} for an input of shape {shape}")
+        share = SUM(share, axis=tuple([i for i, n in enumerate(shape) if n == 1]), keepdims=True)
+    return share
 
 
 def _count(x: Any, axis: Shape) -> int:
@@ -185,39 +162,40 @@ def _count(x: Any, axis: Shape) -> int:
 
 def _share_among_winners(g: Any, out: Any, x: Any, axis: Shape, keepdims: bool) -> Any:
     won = ASTYPE(x == spread(out, x, axis), dtype=x.dtype)
-    return CHAIN(won / SUM(won, axis=axis, keepdims=True), spread(g, x, axis))
+    return spread(g, x, axis) * (won / SUM(won, axis=axis, keepdims=True))
 
 
-SUM = Op("sum", np.add.reduce, lambda g, out, x, axis, keepdims: spread(g, x, axis), kind="reduce")
+SUM = Op(
+    "sum",
+    np.add.reduce,
+    lambda g, out, x, axis, keepdims: spread(g, x, axis),
+    kind="reduce",
+    linear=True,
+)
 MEAN = Op(
     "mean",
     lambda x, axis, keepdims: SUM(x, axis=axis, keepdims=keepdims) / _count(x, axis),
     lambda g, out, x, axis, keepdims: spread(g / _count(x, axis), x, axis),
     kind="reduce",
+    linear=True,
 )
-MAX = Op("max", np.maximum.reduce, _share_among_winners, kind="reduce")
-MIN = Op("min", np.minimum.reduce, _share_among_winners, kind="reduce")
+MAX = Op("max", np.maximum.reduce, _share_among_winners, kind="reduce", selects=[0])
+MIN = Op("min", np.minimum.reduce, _share_among_winners, kind="reduce", selects=[0])
 
-# The matrix product. A vector stands for one row on the left, and for one column on the right.
-
-
-def _flip(x: Any) -> Any:
-    if x.ndim == 2:
-        return x.T
-    *stack, rows, columns = range(x.ndim)
-    return TRANSPOSE(x, axes=(*stack, columns, rows))
+# The matrix product: for out = a @ b, the gradients are g @ bᵀ and aᵀ @ g. A vector stands for one
+# row on the left, and for one column on the right.
 
 
 def _matmul_left(g: Any, out: Any, a: Any, b: Any) -> Any:
     if b.ndim == 1:
         return RESHAPE(g, shape=(*shape_of(g), 1)) * b
-    return (g[..., None, :] if a.ndim == 1 else g) @ _flip(b)
+    return (g[..., None, :] if a.ndim == 1 else g) @ b.mT
 
 
 def _matmul_right(g: Any, out: Any, a: Any, b: Any) -> Any:
     if a.ndim == 1:
         return a * g if b.ndim == 1 else a[:, None] * g[..., None, :]
-    return g[..., None, :] @ a if b.ndim == 1 else _flip(a) @ g
+    return g[..., None, :] @ a if b.ndim == 1 else a.mT @ g
 
 
 MATMUL = Op("matmul", np.matmul, _matmul_left, _matmul_right, kind="contract")

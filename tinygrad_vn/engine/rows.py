@@ -4,25 +4,32 @@ from typing import Any
 
 import numpy as np
 
-from .backward import shares_of
-from .node import Node
-from .ops import INDEX, SCATTER, shape_of
+from .backward import Pairs, shares_of
+from .ops import shape_of
+from .payload import fitted
+from .pieces import INDEX, SCATTER, Patches, whole
 
 
-def shares_of_rows(node: Node, rows: Any, since: int) -> list[tuple[Node, Any]]:
+def shares_of_rows(value: Any, rows: Any, since: int) -> Pairs:
     """`shares_of` for each row. An elementwise op finds its local derivative just once."""
-    call: Any = node.call
-    op, inputs, payloads, params = call
-    if op in (INDEX, SCATTER) and np.ndarray not in map(type, params["index"]):
-        # Slicing every row alike is one slice, with one more axis.
-        wider = params | {"index": (slice(None), *params["index"])}
-        like = np.empty((len(rows), *shape_of(payloads[1])))
-        return (
-            [(inputs[0], op.rules[0](rows, None, like, **wider))]
-            if inputs[0]._serial >= since
-            else []
-        )
-    if op.kind == "elementwise" and not op.variadic:
-        return shares_of(node, rows, since, lead=1)
-    each = [shares_of(node, g, since) for g in rows]
-    return [(pairs[0][0], np.array([g for _, g in pairs])) for pairs in zip(*each, strict=True)]
+    op, inputs, seen, params = call = value.call
+    indices = [params["index"]] if op is INDEX else params["indices"] if op is SCATTER else []
+    sliced = indices and not any(np.ndarray in map(type, index) for index in indices)
+    if not sliced and op.kind != "elementwise":
+        for pairs in zip(*(shares_of(value, g, since) for g in rows), strict=True):
+            yield pairs[0][0], np.array([whole(share) for _, share in pairs])
+        return
+    numbers = call.for_rules()
+    for i, x in enumerate(inputs):
+        if x is None or x.serial < since:
+            continue
+        if op is INDEX:  # Slicing every row alike is one slice, with one more axis.
+            yield x, Patches(rows, (slice(None), *indices[0]), (len(rows), *x.shape))
+        elif op is SCATTER:
+            yield x, rows[:, *indices[i]]
+        elif (share := op.share(i, rows, numbers, params)) is not None:
+            # Axes that broadcasting added now lie between the rows and the input's own axes.
+            shape = (len(rows), *[1] * (share.ndim - 1 - len(shape_of(seen[i + 1]))), *x.shape)
+            if share.shape != (len(rows), *x.shape) or share.dtype != x.dtype:
+                share = fitted(share, np.empty(shape, x.dtype), op).reshape(len(rows), *x.shape)
+            yield x, share

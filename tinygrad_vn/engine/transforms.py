@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from . import tree
-from .backward import gradients
+from .backward import ancestors, gradients, sweep
 from .mode import current, differentiating, is_recording, recording
-from .node import ancestors, next_serial
-from .ops import IDENTITY, RESHAPE, STACK
-from .payload import copy_of, replacement
+from .ops import IDENTITY, RESHAPE
+from .payload import copy_of, for_users, is_finite, seed_for
+from .pieces import STACK
 from .rows import shares_of_rows
-from .value import Value
+from .value import Value, next_serial
 
 Function = Callable[..., Any]
 Argnums = int | Sequence[int]
@@ -39,38 +39,44 @@ class _Pass:
         if any(y is None for y in results):
             raise TypeError("the function to differentiate returned None; is a `return` missing?")
         self.results = [y if isinstance(y, Value) else Value.wrap(copy_of(y)) for y in results]
+        self._inside: set[Value] = set()  # Values known to depend on nothing tracked outside.
         self.nested = any(map(self._reaches_outside, self.results))
 
     def _reaches_outside(self, y: Any) -> bool:
-        return _tracked(y) and ancestors(y, self.since)[0]._serial < self.since
+        found, stack = {y}, [y] if _tracked(y) else []
+        while stack:
+            value = stack.pop()
+            if value.serial < self.since:
+                return True
+            for x in call.inputs if (call := value.call) else ():
+                if x is not None and x.serial and x not in found and x not in self._inside:
+                    found.add(x)
+                    stack.append(x)
+        self._inside |= found if is_recording() else set()
+        return False
 
     def export(self, y: Any) -> Any:
         """`y` as a plain number or array of its own, unless someone outside needs its graph."""
         if not isinstance(y, Value):
-            return copy_of(y)
-        return y if self._reaches_outside(y) else copy_of(y.payload)
+            return for_users(y)
+        return y if self._reaches_outside(y) else for_users(y.payload)
 
     def result(self) -> Any:
         if self.nested:
             return self.like_result(map(self.export, self.results))
-        return self.like_result([copy_of(y.payload) for y in self.results])
+        return self.like_result([for_users(y.payload) for y in self.results])
 
     def pull(self, seeds: Sequence[Any]) -> list[Any]:
         """The gradient of each argument, given that of each result or None for zero."""
         outer_seed = any(map(_tracked, seeds))
-        record = self.nested and is_recording()
-        totals: dict[Any, Any] = dict.fromkeys(self.args)
-        with np.errstate(all="ignore"):
-            for y, seed in zip(self.results, seeds, strict=True):
-                if seed is None or y._serial < self.since:
-                    continue
-                if isinstance(seed, Value) and not _tracked(seed):
-                    seed = seed.payload
-                seed = replacement(seed, y.shape, y.dtype, "the seed or tangent")
-                for node, g in gradients(y, seed, self.since, record):
-                    if node in totals:
-                        totals[node] = g if totals[node] is None else totals[node] + g
-        found = [np.zeros(x.shape, x.dtype) if g is None else g for x, g in totals.items()]
+        starts: dict[Value, Any] = {}
+        for y, seed in zip(self.results, seeds, strict=True):
+            if seed is not None and y.serial >= self.since:
+                untracked = isinstance(seed, Value) and not _tracked(seed)
+                seed = seed_for(y.payload, seed.payload if untracked else seed)
+                starts[y] = starts[y] + seed if y in starts else seed
+        totals = gradients(starts, self.since, set(self.args), self.nested and is_recording())
+        found = [totals[x] if x in totals else np.zeros(x.shape, x.dtype) for x in self.args]
         return [g if outer_seed and _tracked(g) else self.export(g) for g in found]
 
     def pull_tree(self, seed: Any) -> Any:
@@ -169,8 +175,10 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
 def _blocks(run: _Pass, i: int) -> list[Any]:
     """The Jacobian of result `i` by each argument, from one backward pass per entry."""
     y, rows = run.results[i], []
-    if y.size > 1 and not run.nested and not current().watch and y._serial >= run.since:
-        return _plain_blocks(run, y)
+    if y.size > 1 and not run.nested and not current().watch and y.serial >= run.since:
+        blocks = _plain_blocks(run, y)
+        if all(map(is_finite, blocks)):
+            return blocks
     for entry in np.ndindex(y.shape):
         seeds: list[Any] = [None] * len(run.results)
         seeds[i] = np.zeros(y.shape, y.dtype)
@@ -191,7 +199,7 @@ def _plain_blocks(run: _Pass, y: Value) -> list[Any]:
     with np.errstate(all="ignore"):
         for start in range(0, y.size, count):
             seeds = np.eye(min(count, y.size - start), y.size, start, y.dtype).reshape(-1, *y.shape)
-            for node, rows in gradients(y, seeds, run.since, split=shares_of_rows):
+            for node, rows in sweep({y: seeds}, run.since, shares_of_rows):
                 if node in blocks:
                     blocks[node][start : start + count] = rows
     return [block.reshape(y.shape + x.shape) for x, block in blocks.items()]

@@ -30,4 +30,11 @@ def each(function: Callable[[Any], Any], tree: Any) -> Any:
     return branches if isinstance(tree, list) else getattr(tree, "_make", tuple)(branches)
 
 
+def nesting_of(tree: Any) -> Any:
+    """The types and keys of `tree` without its items, in a form that can be hashed."""
+    if isinstance(tree, dict):
+        return type(tree), *[(key, nesting_of(branch)) for key, branch in tree.items()]
+    return (type(tree), *map(nesting_of, tree)) if isinstance(tree, _BRANCHES) else None
+
+
 _BRANCHES = (list, tuple, dict)

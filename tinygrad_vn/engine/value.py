@@ -1,88 +1,66 @@
 """`Value`: a number or a tensor that remembers how it was computed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import count
 from typing import Any, Self
 
 import numpy as np
 
 from . import activations, copying, ops, tree
 from .backward import gradients
-from .errors import DROPS_GRAPH, TRAINS_NOTHING
-from .mode import USUAL, current, is_recording
-from .node import Node, next_serial
-from .op import Op
-from .payload import copy_of, replacement, shared
+from .errors import DROPS_GRAPH, NO_GRAPH, NO_SEED, TRAINS_NOTHING, shape_error
+from .mode import current, is_recording
+from .op import Call, Op
+from .operand import Operand
+from .payload import (
+    apart_from,
+    as_result,
+    constant,
+    copy_of,
+    dtype_of,
+    replacement,
+    seed_for,
+    shared,
+    simplest,
+    snapshot,
+)
 
-_new = object.__new__
-
-
-def _binary(op: Op, reflected: bool = False) -> Callable[[Any, Any], "Value"]:
-    """An operator method. Floats are handled inline, several times faster than through `_apply`."""
-    scalar: Any = op.scalar
-
-    def method(self: "Value", other: Any) -> Any:
-        if type(other) is Value:
-            y = other._data
-        else:
-            y = other = float(other) if type(other) is int else other
-        x = self._data
-        if reflected:
-            x, y = y, x
-        if type(x) is float and type(y) is float and self._serial and current() is USUAL:
-            out = _new(Value)
-            try:
-                out._data = scalar(x, y)
-            except (ArithmeticError, ValueError):
-                pass  # NumPy decides, below.
-            else:
-                out._a = other if reflected else self
-                out._b = self if reflected else other
-                out._call, out._x, out._y = op, x, y
-                out._serial = next_serial()
-                out._grad = out._label = None
-                return out
-        return self._apply(op, (other, self) if reflected else (self, other), {})
-
-    return method
+next_serial = count(1).__next__
 
 
-def _unary(op: Op) -> Callable[[Any], "Value"]:
-    """A method that applies an elementwise op, with the same shortcut for floats."""
+def _operator(op: Op) -> tuple[Callable[..., "Value"], Callable[..., "Value"]]:
+    """The methods for `self + other` and for `other + self`."""
+    return (
+        lambda self, other: self.apply_op(op, (self, other), {}),
+        lambda self, other: self.apply_op(op, (other, self), {}),
+    )
+
+
+def _function(op: Op) -> Callable[..., "Value"]:
+    """The method for `self.exp()`."""
 
     def method(self: "Value") -> Any:
-        x = self._data
-        if type(x) is float and self._serial and current() is USUAL:
-            out = _new(Value)
-            out._data, out._serial = float(op(x)), next_serial()
-            out._call, out._a, out._x = op, self, x
-            out._b = out._grad = out._label = None
-            return out
-        return self._apply(op, (self,), {})
+        return self.apply_op(op, (self,), {})
 
     method.__doc__ = f"{op.name} of each entry."
     return method
 
 
-def _augmented(operator: Callable[[Any, Any], "Value"], sign: str) -> Callable[[Any, Any], "Value"]:
-    """`total += x` makes a new node, but `p -= lr * p.grad` must never train nothing."""
+def _augmented(op: Op, sign: str) -> Callable[..., "Value"]:
+    """The method for `-=`. `total += x` makes a new value, but `p -= lr * p.grad` must train."""
 
-    def method(self: "Value", other: Any) -> "Value":
-        if self._call is None and self._serial:
+    def method(self: "Value", other: Any) -> Any:
+        if self.serial and self.is_leaf:
             if not is_recording():
-                new = operator(self, other).payload
-                if type(new) is type(self._data) is np.ndarray and self._live:
-                    self.data[...] = new  # Whoever holds `.data` sees the update.
-                else:
-                    self.data = new
-                return self
-            if self._grad is not None:
+                return self.apply_in_place(op, other)
+            if self._own()._grad is not None:
                 raise RuntimeError(TRAINS_NOTHING.format(sign=sign))
-        return operator(self, other)
+        return op(self, other)
 
     return method
 
 
-class Value(Node):
+class Value(Operand):
     """A scalar or a tensor that records the operations on it, for `backward` to retrace.
 
     >>> a, b = Value(2.0), Value(-3.0)
@@ -97,69 +75,265 @@ class Value(Node):
         dtype: float32 or float64. By default float32 stays and all else becomes float64.
     """
 
-    __slots__ = ()
+    __slots__ = ("_data", "_exposed", "_grad", "_label", "call", "serial")
+    op_priority = 9
+
+    call: Call | None  # How it was made, or None for a leaf or a constant.
+    serial: int  # Higher for newer values, and 0 for one that needs no gradient.
+    _data: Any  # The payload: a float or an array.
+    _grad: Any  # None stands for zero.
+    _exposed: bool  # Whether someone else holds the array `_data`, and may write to it.
+    _label: str | None
 
     def __init__(
         self, data: Any, label: str | None = None, requires_grad: bool = True, dtype: Any = None
     ) -> None:
         if type(data) is not float or dtype is not None:
             data = copy_of(_plain(data, "Value(v)"), dtype)
-        self._data, self._serial, self._live = data, next_serial() if requires_grad else 0, False
-        self._call = self._grad = None
-        self.label = label
+        self._data, self._grad, self._exposed, self.label = data, None, False, label
+        self.call, self.serial = None, next_serial() if requires_grad else 0
         if watch := current().watch:
-            watch.created(self)
+            watch.made(self, None)
+
+    @staticmethod
+    def wrap(payload: Any, call: Call | None = None, tracked: bool = False) -> "Value":
+        """A value around a payload that nobody will write to, without a copy."""
+        value = object.__new__(Value)
+        value._data, value._grad, value._exposed, value._label = payload, None, False, None
+        value.call, value.serial = call, next_serial() if tracked else 0
+        if watch := current().watch:
+            watch.made(value, call)
+        return value
+
+    # The forward pass.
+
+    def apply_op(self, op: Op, inputs: Sequence[Any], params: dict[str, Any]) -> Any:
+        """Compute `op` on `inputs`, and remember the call if one of them needs a gradient."""
+        recording, watch = current()
+        seen: list[Any] = []
+        values, exposed, tracked = [], [], False
+        for x in inputs:
+            if isinstance(x, Value):
+                x = watch.stand_in(x) if watch else x
+                tracked = tracked or (recording and x.serial > 0)
+                value, payload, may_change = x, x._data, x._exposed
+            else:
+                payload = x if type(x) is float else constant(x)
+                value, may_change = None, type(payload) is not float
+            if may_change:
+                exposed.append(len(seen))
+            values.append(value)
+            seen.append(payload)
+
+        only_arrays = (
+            type(self._data) is np.ndarray and not watch
+        )  # Then `op` has no choice to make.
+        try:
+            out = op.forward(*seen, **params) if only_arrays else op(*seen, **params)
+        except ValueError as error:
+            raise shape_error(op, inputs, seen, error) from None
+        if not op.differentiable:
+            return simplest(out)
+        if type(out) is not np.ndarray or not out.ndim or out.dtype.char not in "fd":
+            out = as_result(out, op, params)
+
+        # What is recorded must never change, or a gradient would belong to another forward pass.
+        remember = tracked or op.keeps_input or (op.kind == "move" and self._has_kept_input)
+        for i in exposed:
+            out = apart_from(seen[i], out)
+            if remember and not op.linear:
+                seen[i] = snapshot(seen[i])
+        call = Call(op, tuple(values), (out, *seen), params) if remember or watch else None
+        return self.wrap(out, call, tracked)
+
+    @property
+    def _has_kept_input(self) -> bool:
+        """Whether this is the untracked result of an op with `keeps_input`, or a move of one."""
+        return not self.serial and self.call is not None
+
+    __add__, __radd__ = _operator(ops.ADD)
+    __sub__, __rsub__ = _operator(ops.SUBTRACT)
+    __mul__, __rmul__ = _operator(ops.MULTIPLY)
+    __truediv__, __rtruediv__ = _operator(ops.DIVIDE)
+    __pow__, __rpow__ = _operator(ops.POWER)
+    __matmul__, __rmatmul__ = _operator(ops.MATMUL)
+    __iadd__, __isub__ = _augmented(ops.ADD, "+"), _augmented(ops.SUBTRACT, "-")
+    __imul__, __itruediv__ = _augmented(ops.MULTIPLY, "*"), _augmented(ops.DIVIDE, "/")
+    exp, log, sqrt = _function(ops.EXP), _function(ops.LOG), _function(ops.SQRT)
+    tanh, sigmoid = _function(activations.TANH), _function(activations.SIGMOID)
+    relu, softmax = _function(activations.RELU), activations.softmax
+
+    # The backward pass.
+
+    def backward(self, seed: Any = None) -> None:
+        """Add this value's derivative to each leaf's `.grad`, and set that of the values between.
+
+        Args:
+            seed: The gradient of this value, of its shape. A single number needs none.
+        """
+        if not self.serial:
+            raise RuntimeError(NO_GRAPH)
+        if seed is None and self.size != 1:
+            raise ValueError(NO_SEED.format(shape=self.shape))
+        seed = seed_for(self._data, 1.0 if seed is None else _plain(seed, "a seed"))
+        for value, g in gradients({self._own(): seed}).items():
+            old = value._grad
+            if old is None or not value.is_leaf:
+                value._grad = shared(g)  # Several values may get one array. `.grad` copies it.
+            elif type(old) is not np.ndarray or (old.flags.writeable and type(g) is np.ndarray):
+                value._grad += g  # Whoever holds the array from `.grad` sees the sum.
+            else:
+                value._grad = old + g
+
+    def zero_grad(self) -> None:
+        """Set `.grad` back to zero."""
+        self._own()._grad = None
+
+    # The numbers.
+
+    def _own(self) -> "Value":
+        """The value whose numbers are meant: this one, unless a watch supplies a stand-in."""
+        watch = current().watch
+        return watch.stand_in(self) if watch else self
+
+    @property
+    def payload(self) -> Any:
+        """The current float or array, without a copy. For reading only."""
+        return self._own()._data
+
+    @property
+    def grad_payload(self) -> Any:
+        """The gradient, without the copy that makes `.grad` safe to change. For reading only."""
+        grad = self._own()._grad
+        return grad if type(grad) is np.ndarray else self.grad
 
     @property
     def data(self) -> Any:
         """A float for a scalar, and otherwise a live array: writing to it changes this value."""
-        if watch := current().watch:
-            watch.touched(self)
-        data = self._data
-        if type(data) is float or type(data) is np.float32:
-            return float(data)
-        if not self._live or (type(data) is np.ndarray and not data.flags.writeable):
-            self._data, self._live = copy_of(data), True
-        return self._data
+        own = self._opened()
+        data = own._data
+        if not ops.shape_of(data):
+            return data if type(data) is float else ops.AS_FLOAT(data)
+        if not own._exposed or _is_read_only(data):  # Recorded calls keep the old array.
+            own._data, own._exposed = copy_of(data), True
+        return own._data
 
     @data.setter
     def data(self, new: Any) -> None:
-        if watch := current().watch:
-            watch.touched(self)
-        if self._call is not None:
-            self._call = self.call  # The shorthand would forget the result that it recorded.
-        if type(new) is float and type(self._data) is float:
-            self._data = new
-        elif new is not self._data:
-            new = replacement(_plain(new, "p.data = v"), self.shape, self.dtype, ".data")
-            self._data, self._live = new, False
+        own = self._own()
+        if type(new) is type(own._data) is float:
+            own._data = new
+        elif new is not own._data:
+            own._data = replacement(_plain(new, "p.data = v"), own._data, ".data")
+            own._exposed = False
+
+    def apply_in_place(self, op: Op, other: Any) -> Self:
+        """`self.data -= other` for `op` = SUBTRACT, without the copies that `.data` needs."""
+        own = self._own()
+        old, other = own._data, _plain(other, "an update")
+        new = op(old, other if type(other) is np.ndarray else constant(other))
+        if own._exposed and own.shape:
+            own.data[...] = new  # Whoever holds `.data` sees the update.
+        elif type(new) is np.ndarray and new.shape == own.shape and new.dtype is old.dtype:
+            own._data = new
+        else:
+            own.data = new
+        return self
 
     @property
     def grad(self) -> Any:
         """The gradient, in the form of `.data`. It is zero before any backward pass."""
-        if watch := current().watch:
-            watch.touched(self)
-        grad = self._grad
-        if type(grad) is float or (type(grad) is np.ndarray and grad.flags.writeable):
-            return grad
-        if not self.shape:
-            return 0.0 if grad is None else float(grad) if isinstance(grad, np.generic) else grad
+        own = self._own()
+        grad = own._grad
+        if not ops.shape_of(own._data):
+            return 0.0 if grad is None else grad if type(grad) is float else ops.AS_FLOAT(grad)
         if grad is None:
-            self._grad = np.zeros(self.shape, self.dtype)
-        elif type(grad) is np.ndarray:
-            self._grad = grad.copy()
-        return self._grad
+            own._grad = np.zeros(own.shape, own.dtype)
+        elif _is_read_only(grad):
+            own._grad = grad.copy()
+        return own._grad
 
     @grad.setter
     def grad(self, new: Any) -> None:
+        own = self._own()
+        if new is None or new is own._grad:
+            own._grad = new
+        else:
+            own._grad = replacement(_plain(new, "p.grad = v"), own._data, ".grad")
+
+    def item(self) -> float:
+        """The only entry, as a float."""
+        if self.size != 1:
+            raise ValueError(f"item() needs one entry, but the shape is {self.shape}; use .data")
+        return float(np.asarray(self._opened()._data).item())
+
+    def _opened(self) -> "Value":
         if watch := current().watch:
-            watch.touched(self)
-        if type(new) in (int, float) and type(self._data) is float:
-            self._grad = float(new)
-        elif new is None:
-            self._grad = None
-        elif new is not self._grad:
-            self._grad = replacement(_plain(new, "p.grad = v"), self.shape, self.dtype, ".grad")
+            watch.opened(self)
+        return self._own()
+
+    @property
+    def shape(self) -> ops.Shape:
+        """The length of each axis; () for a scalar."""
+        return getattr(self._data, "shape", ())
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """float32 or float64."""
+        return dtype_of(self._data)
+
+    def cast(self, dtype: Any) -> None:
+        """Change this leaf's precision in place. `astype` makes a new value instead."""
+        if self.dtype != dtype:
+            own = self._own()
+            own._data, own._grad, own._exposed = copy_of(own._data, dtype), None, False
+
+    # Its place in the graph.
+
+    @property
+    def is_leaf(self) -> bool:
+        """Whether the backward pass ends here."""
+        return self.call is None
+
+    @property
+    def tracked(self) -> bool:
+        """Whether `backward` finds this value's gradient."""
+        return self.serial > 0
+
+    @property
+    def requires_grad(self) -> bool:
+        """The same as `tracked`. On a leaf it can be assigned."""
+        return self.serial > 0
+
+    @requires_grad.setter
+    def requires_grad(self, wanted: bool) -> None:
+        if wanted != self.tracked:
+            if self.op is not None:
+                raise ValueError("only a leaf's requires_grad can change; use v.detach()")
+            self.call, self.serial = None, next_serial() if wanted else 0
+
+    @property
+    def op(self) -> Op | None:
+        """The op that made this value, or None for a leaf or a constant."""
+        return call.op if self.serial and (call := self.call) else None
+
+    @property
+    def inputs(self) -> tuple["Value", ...]:
+        """What `.op` was applied to. Plain numbers and arrays appear as constant values."""
+        if not self.serial or (call := self.call) is None:
+            return ()
+        pairs = zip(call.inputs, call.seen[1:], strict=True)
+        return tuple(Value(seen, requires_grad=False) if x is None else x for x, seen in pairs)
+
+    def detach(self) -> "Value":
+        """A constant with the same data and label."""
+        return Value(self.payload, self._label, requires_grad=False)
+
+    def as_seen(self, payload: Any) -> "Value":
+        """This value with a payload that it once had. Gradients pass through to the value."""
+        if payload is self._data:
+            return self
+        return self.wrap(payload, Call(ops.IDENTITY, (self,), (payload, payload), {}), self.tracked)
 
     @property
     def label(self) -> str | None:
@@ -172,102 +346,12 @@ class Value(Node):
             raise TypeError(f"a label is text, not {type(new).__name__}")
         self._label = new
 
-    @property
-    def requires_grad(self) -> bool:
-        """Whether `backward` finds this value's gradient. On a leaf it can be assigned."""
-        return self._serial > 0
-
-    @requires_grad.setter
-    def requires_grad(self, wanted: bool) -> None:
-        if wanted != self.requires_grad:
-            if self.op is not None:
-                raise ValueError("only a leaf's requires_grad can change; use v.detach()")
-            self._call, self._serial = None, next_serial() if wanted else 0
-
-    @property
-    def op(self) -> Op | None:
-        """The op that made this value, or None for a leaf or a constant."""
-        return call.op if self._serial and (call := self.call) else None
-
-    @property
-    def inputs(self) -> tuple["Value", ...]:
-        """What `.op` was applied to. Plain numbers and arrays appear as constant values."""
-        if not self._serial or (call := self.call) is None:
-            return ()
-        return tuple(
-            x if isinstance(x, Value) else Value(seen, requires_grad=False)
-            for x, seen in zip(call.inputs, call.seen[1:], strict=True)
-        )
-
-    def backward(self, seed: Any = None) -> None:
-        """Add this value's derivative to each leaf's `.grad`, and set that of the nodes between.
-
-        Args:
-            seed: The gradient of this value, of its shape. A single number needs none.
-        """
-        if not self._serial:
-            raise RuntimeError(
-                "there is no gradient to find: this value was computed under no_grad, or only "
-                "from constants and detached values"
-            )
-        if seed is None and self.size != 1:
-            raise ValueError(
-                f"backward starts from one number, but this value has shape {self.shape}. "
-                "Write v.sum().backward(), or pass a seed of that shape."
-            )
-        if seed is not None or type(self._data) is not float:
-            seed = 1.0 if seed is None else _plain(seed, "a seed")
-            seed = replacement(seed, self.shape, self.dtype, "the seed")
-        with np.errstate(all="ignore"):
-            for node, g in gradients(self, 1.0 if seed is None else seed):
-                if node._call is None:
-                    node._add_to_grad(g)
-                else:  # Nodes may share an array. `.grad` copies it, if anyone ever asks.
-                    node._grad = g if type(g) is float else shared(g)
-
-    def _descend(self, step: Any) -> None:
-        """`self.data -= step`, without the copies that handing out a live array leads to."""
-        data = self.payload
-        if type(data) is type(step) is np.ndarray and not self._live:
-            self._data = np.subtract(data, step, np.empty_like(data))
-        else:
-            self.data -= step
-
-    def zero_grad(self) -> None:
-        """Set `.grad` back to zero."""
-        self.grad = None
-
     def named(self, label: str | None) -> Self:
         """Set the label and return this same value."""
         self.label = label
         return self
 
-    def detach(self) -> "Value":
-        """A constant with the same data and label."""
-        return Value(self.payload, self._label, requires_grad=False)
-
-    def cast(self, dtype: Any) -> None:
-        """Change this leaf's precision in place. `astype` makes a new node instead."""
-        if self.dtype != dtype:
-            self._data, self._grad, self._live = copy_of(self._data, dtype), None, False
-
-    def item(self) -> float:
-        """The only entry, as a float."""
-        if self.size != 1:
-            raise ValueError(f"item() needs one entry, but the shape is {self.shape}; use .data")
-        return float(np.asarray(self.payload).item())
-
-    __add__, __radd__ = _binary(ops.ADD), _binary(ops.ADD, reflected=True)
-    __sub__, __rsub__ = _binary(ops.SUBTRACT), _binary(ops.SUBTRACT, reflected=True)
-    __mul__, __rmul__ = _binary(ops.MULTIPLY), _binary(ops.MULTIPLY, reflected=True)
-    __truediv__, __rtruediv__ = _binary(ops.DIVIDE), _binary(ops.DIVIDE, reflected=True)
-    __pow__, __rpow__ = _binary(ops.POWER), _binary(ops.POWER, reflected=True)
-    __iadd__, __isub__ = _augmented(__add__, "+"), _augmented(__sub__, "-")
-    __imul__, __itruediv__ = _augmented(__mul__, "*"), _augmented(__truediv__, "/")
-    __neg__ = _unary(ops.NEGATIVE)
-    exp, log, sqrt, tanh = _unary(ops.EXP), _unary(ops.LOG), _unary(ops.SQRT), _unary(ops.TANH)
-    sigmoid, relu = _unary(activations.SIGMOID), _unary(activations.RELU)
-    softmax = activations.softmax
+    # Conversions. None of them drops a graph in silence.
 
     def __bool__(self) -> bool:
         return bool(self.payload)
@@ -278,33 +362,35 @@ class Value(Node):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
         return np.array(_plain(self, "Making a NumPy array"), dtype)
 
-    def _unsupported(self, name: str, function: Any, args: Any, options: Any) -> Any:
+    def apply_unknown(self, name: str, function: Any, args: Any, options: Any) -> Any:
+        """A NumPy function with no derivative here may still run, if there is no graph to lose."""
         given, rebuild = tree.flatten((args, options))
-        if is_recording() and any(isinstance(x, Value) and x._serial for x in given):
-            return super()._unsupported(name, function, args, options)
+        if is_recording() and any(isinstance(x, Value) and x.serial for x in given):
+            return super().apply_unknown(name, function, args, options)
         args, options = rebuild(copy_of(x.payload) if isinstance(x, Value) else x for x in given)
         return function(*args, **options)
 
     def __format__(self, spec: str) -> str:
-        return format(self._data, spec) if spec else repr(self)
+        return format(self.payload, spec) if spec else repr(self)
 
     def __repr__(self) -> str:
-        data = self._data
+        data = self.payload
         text = np.array2string(data, prefix="Value(") if type(data) is np.ndarray else str(data)
         label = "" if self._label is None else f", label={self._label!r}"
         dtype = ", dtype=float32" if self.dtype == np.float32 else ""
         return f"Value({text}{label}{dtype})"
 
-    __reduce__ = copying.reduce
+    __reduce__, __copy__ = copying.reduce, copying.shallow
 
-    def __copy__(self) -> "Value":
-        return self.wrap(copy_of(self._data), self.call, self.requires_grad).named(self._label)
+
+def _is_read_only(x: Any) -> bool:
+    return type(x) is np.ndarray and not x.flags.writeable
 
 
 def _plain(x: Any, what: str) -> Any:
     """The payload of a value that has no graph to lose; anything else as it is."""
     if not isinstance(x, Value):
         return x
-    if x._serial and is_recording():
+    if x.serial and is_recording():
         raise TypeError(DROPS_GRAPH.format(what=what))
     return x.payload

@@ -6,8 +6,8 @@ from .layers import Dense, Dropout, Flatten, Rescale, Standardize
 from .linear import ConvergenceWarning, LinearRegression, LogisticRegression, SoftmaxRegression
 from .loading import load
 from .mlp import MLP
-from .model import Sequential
 from .module import Module
+from .sequential import Sequential
 
 __all__ = [
     "MLP",

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from .allowance import Exceeded, allowance_for
 from .data import Array
 
 FORMAT = 1
@@ -70,12 +69,7 @@ def opened(path: str | os.PathLike[str]) -> Iterator[tuple[dict[str, Any], dict[
     """
     record, arrays = _read(path)
     try:
-        with allowance_for(arrays.values()):
-            yield record, arrays
-    except Exceeded:
-        raise ValueError(
-            f"{path} does not match its model: the layers need far more numbers than it holds"
-        ) from None
+        yield record, arrays
     except (LookupError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
         raise ValueError(f"{path} describes a model that cannot be made: {error!r}") from error
 

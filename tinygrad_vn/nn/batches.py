@@ -1,9 +1,11 @@
 """Which rows each step of a run gets."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
+from ..compiler import Loop
 from .data import Array
 
 
@@ -34,6 +36,13 @@ class Batches:
                 count, -1
             )
             start += count
+
+    def run(self, loop: Loop, fixed: Any, arrays: Any, start: int, stop: int) -> list[Array]:
+        """Each result of the loop's step, stacked over steps `start` to `stop`."""
+        parts = [loop.run(fixed, arrays, rows) for rows in self.between(start, stop)]
+        return (
+            parts[0] if len(parts) == 1 else [np.concatenate(c) for c in zip(*parts, strict=True)]
+        )
 
     def _rows(self, epoch: int) -> Array:
         if self.seed is not None and epoch != self._epoch:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..checks import number, whole_number
+from .state import Snapshot
 from .usage import require_instance
 
 
@@ -15,6 +16,7 @@ class Callback:
     """
 
     every = 1  # The number of epochs from one `on_epoch_end` to the next.
+    _judges_training_rows = False  # Whether its logs must be those of the weights as they are now.
 
     def on_train_begin(self, model: Any) -> None:
         """Called before the first step."""
@@ -51,6 +53,7 @@ class EarlyStopping(Callback):
 
     An accuracy improves by rising, and all else by falling. When it stops or the epochs run out,
     the model goes back to its best epoch, `best_epoch`, unless `restore_best_weights` is false.
+    For a figure such as "loss", the training rows are scored again after each epoch.
     """
 
     def __init__(
@@ -74,17 +77,18 @@ class EarlyStopping(Callback):
                 "validation_data."
             )
         self.best_epoch, self._best = 0, math.inf
-        self._kept: dict[Any, Any] = {}
+        self._kept: Snapshot | None = None
+        self._judges_training_rows = not self.monitor.startswith("val_")
 
     def on_epoch_end(self, model: Any, epoch: int, logs: dict[str, float]) -> bool:
         badness = -logs[self.monitor] if self.monitor.endswith("accuracy") else logs[self.monitor]
         if badness < self._best - self.min_delta:
             self.best_epoch, self._best = epoch, badness
             if self.restore_best_weights:
-                self._kept = {value: value.detach() for value in model.named_values().values()}
+                self._kept = Snapshot([model])
             return False
         return epoch - self.best_epoch >= self.patience
 
     def on_train_end(self, model: Any) -> None:
-        for value, best in self._kept.items():
-            value.data = best
+        if self._kept:
+            self._kept.restore()

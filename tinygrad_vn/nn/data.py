@@ -148,3 +148,19 @@ def hold_out(data: Data, fraction: float, labels: Array | None) -> tuple[Data, D
             )
     head, tail = ([array[part] for array in data.arrays()] for part in (np.s_[:cut], np.s_[cut:]))
     return Data(*head), Data(*tail)
+
+
+def column_names(X: Any) -> list[str] | None:
+    """The names of a pandas frame's columns, if they are text."""
+    names = list(getattr(X, "columns", ()))
+    return names if names and all(isinstance(name, str) for name in names) else None
+
+
+def in_order(X: Any, fitted: list[str] | None) -> Any:
+    """A frame's columns in the order of the names `fitted`, and any other rows as they are."""
+    names = fitted and column_names(X)
+    if not names or not fitted or names == fitted:
+        return X
+    if missing := [name for name in fitted if name not in names]:
+        raise ValueError(f"X lacks the column(s) {missing} that the model was fitted on")
+    return X[fitted]

@@ -11,7 +11,6 @@ from ..checks import choice, number, whole_number
 from ..engine import activations
 from ..engine.ops import Shape
 from ..engine.value import Value
-from .allowance import claim
 from .data import features, in_blocks
 from .module import Module
 from .usage import usage
@@ -83,7 +82,6 @@ class Dense(Module):
             self.w.label, self.b.label = f"w{self._mark}", f"b{self._mark}"
 
     def build(self, input_shape: Shape, rng: np.random.Generator) -> None:
-        claim(math.prod(input_shape[:-1]) * self.units, weights=input_shape[-1] * self.units)
         limit = math.sqrt(6 / (input_shape[-1] + self.units))
         self.w = Value(rng.uniform(-limit, limit, (input_shape[-1], self.units)), f"w{self._mark}")
         self.b = Value(np.zeros(self.units), f"b{self._mark}")
@@ -151,17 +149,11 @@ class Rescale(Module):
         self.scale, self.offset = _one_or_each("scale", scale), _one_or_each("offset", offset)
         self.input_shape = sample_shape(input_shape)
 
-    def build(self, input_shape: Shape, rng: np.random.Generator) -> None:
-        width = (
-            max(input_shape[-1], np.size(self.scale), np.size(self.offset)) if input_shape else 1
-        )
-        claim(math.prod(input_shape[:-1]) * width)
-
     def forward(self, x: Value) -> Value:
         scale, offset = (
-            np.array(n, x.dtype) if isinstance(n, list) else n for n in (self.scale, self.offset)
+            n if type(n) is float else np.array(n, x.dtype) for n in (self.scale, self.offset)
         )
-        return _like_input(x * scale + offset if self.offset else x * scale, x)
+        return _like_input(x * scale + offset if np.any(offset) else x * scale, x)
 
 
 def _one_or_each(name: str, given: Any) -> float | list[float]:
@@ -172,14 +164,13 @@ class Standardize(Module):
     """(x − mean) / std for each feature, in the shape of x.
 
     The first `fit` measures both on its training rows, unless `adapt` was called before. A
-    feature that never varies is only shifted.
+    feature that varies by no more than its rounding is not scaled up.
     """
 
     def __init__(self, *, input_shape: Any = None) -> None:
         self.input_shape = sample_shape(input_shape)
 
     def build(self, input_shape: Shape, rng: np.random.Generator) -> None:
-        claim(0, weights=2 * math.prod(input_shape))
         self.mean = Value(np.zeros(input_shape), requires_grad=False)
         self.std = Value(np.ones(input_shape), requires_grad=False)
         self.rows = Value(0.0, requires_grad=False)  # How many were measured.
@@ -207,16 +198,27 @@ def _like_input(scaled: Value, x: Value) -> Value:
 
 
 def mean_and_std(batches: Iterable[Any]) -> tuple[int, Any, Any]:
-    """The number of rows, and each feature's mean and standard deviation, in one pass."""
+    """The number of rows, and each feature's mean and standard deviation, in one pass.
+
+    A spread that is only rounding, as between 0.3 and 0.1 + 0.2, counts as 0.
+    """
     origin: Any = None
-    rows, total, squares = 0, 0.0, 0.0
+    rows, total, squares, precision = 0, 0.0, 0.0, 0.0
     for batch in chain.from_iterable(map(in_blocks, batches)):
         # Measured from one of its own values, a feature loses no digits to a large mean.
         origin = batch[0].astype(np.float64) if origin is None else origin
         shifted = batch - origin
         rows, total = rows + len(batch), total + shifted.sum(axis=0)
         squares = squares + np.square(shifted).sum(axis=0)
-    return rows, origin + total / rows, np.sqrt(np.maximum(squares / rows - (total / rows) ** 2, 0))
+        precision = float(np.finfo(batch.dtype).eps) if batch.dtype.kind == "f" else 0
+    mean, std = origin + total / rows, np.sqrt(np.maximum(squares / rows - (total / rows) ** 2, 0))
+    return rows, mean, np.where(std <= np.minimum(8 * precision * np.abs(mean), 1), 0, std)
+
+
+def weights_of(layer: Module) -> dict[str, Value]:
+    """A layer's parameters. Those of a dense layer count even while they are frozen."""
+    values = layer.named_values().items()
+    return {name: v for name, v in values if v.requires_grad or isinstance(layer, Dense)}
 
 
 LAYERS = (Dense, Dropout, Flatten, Rescale, Standardize)

@@ -16,8 +16,8 @@ from .callbacks import Callback
 from .data import Array, Data, as_numbers, in_blocks
 from .divergence import likely_cause
 from .layers import Dense
-from .model import Sequential
 from .objective import LOSSES
+from .sequential import Sequential
 from .usage import usage
 from .weights import Entry, Weights
 from .whitening import WhitenedDescent
@@ -66,6 +66,7 @@ class _LinearModel(Sequential):
     """
 
     _flat_output, _verbose = True, False
+    _records = (*Sequential._records, "theta_path", "converged", "_plain_lr")
     _loss: ClassVar[str]
     _activation: ClassVar[str] = "linear"
     _plain_epochs = 1000
@@ -111,6 +112,9 @@ class _LinearModel(Sequential):
             raise ValueError(f"X has shape {shape}, but needs shape (m, n): X.reshape(len(X), -1)")
         self.add(Dense(units, self._activation, input_shape=shape[1:]))
         self._layer.w.data = 0
+
+    def _plain_rate(self) -> float | None:
+        return self._plain_lr if self.optimizer is None else super()._plain_rate()
 
     def _meet_file(self, record: dict[str, Any], arrays: dict[str, Array]) -> None:
         if not self._shapes:

@@ -8,12 +8,13 @@ from ..checks import whole_number
 from . import archive
 from .data import Array
 from .layers import LAYERS
+from .limits import require_room
 from .linear import LinearRegression, LogisticRegression, SoftmaxRegression
 from .mlp import MLP
-from .model import Sequential
 from .module import Module
 from .objective import LOSSES, Objective
 from .saving import Path, optimizer_state, restore, restore_weights
+from .sequential import Sequential
 
 _MODELS = (Sequential, MLP, LinearRegression, LogisticRegression, SoftmaxRegression)
 _BUILTIN = {kind.__name__: kind for kind in (*LAYERS, *_MODELS)}
@@ -40,7 +41,8 @@ def _model_of(
 ) -> Any:
     if "model" not in record:
         raise ValueError(f"{path} holds only weights. Make the model and call its load_weights.")
-    model = _revive(record["model"], {"layer": _BUILTIN, "custom_layer": custom_layers}, path, [])
+    classes = {"layer": _BUILTIN, "custom_layer": custom_layers}
+    model = _revive(record["model"], classes, arrays, path, [])
     restore_weights(model, record, arrays, path)
     if record["objective"]:
         loss, reduction, metrics = record["objective"]
@@ -73,22 +75,29 @@ def _restore_optimizer(
     restore(state, {name: arrays[name] for name in state}, path)
 
 
-def _revive(x: Any, classes: dict[str, Mapping[str, Any]], path: Path, seen: list[Module]) -> Any:
+def _revive(
+    x: Any,
+    classes: dict[str, Mapping[str, Any]],
+    arrays: dict[str, Array],
+    path: Path,
+    seen: list[Module],
+) -> Any:
     """The opposite of `saving._plain`."""
     if isinstance(x, list):
-        return [_revive(item, classes, path, seen) for item in x]
+        return [_revive(item, classes, arrays, path, seen) for item in x]
     if not isinstance(x, dict):
         return x
     ((kind, content),) = x.items()
     if kind == "same":
         return seen[content]
     if kind not in classes:
-        return (tuple if kind == "tuple" else dict)(_revive(content, classes, path, seen))
+        return (tuple if kind == "tuple" else dict)(_revive(content, classes, arrays, path, seen))
     name, config = content
     if (made := classes[kind].get(name)) is None:
         raise ValueError(f"{path} has a layer of your own: tg.load(path, custom_layers=[{name}])")
-    config = {key: _revive(item, classes, path, seen) for key, item in config.items()}
+    config = {key: _revive(item, classes, arrays, path, seen) for key, item in config.items()}
     if issubclass(made, Sequential):
+        require_room(config["layers"], config["input_shape"], arrays, path)
         module = made.__new__(made)
         Sequential.__init__(module, **config)
     else:

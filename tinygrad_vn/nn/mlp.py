@@ -1,32 +1,38 @@
 """The multi-layer perceptron, ready to fit."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from ..checks import choice
 from ..optim import SGD, Adam, Optimizer
-from .callbacks import Callback
+from .callbacks import Callback, EarlyStopping
 from .data import Array, Data
+from .divergence import DivergenceError
 from .layers import Dense, Rescale, Standardize, mean_and_std
-from .model import Sequential
 from .module import Module
-from .network import Network
+from .sequential import Sequential
+from .state import Snapshot
+from .training import Training
 from .usage import usage
 
 _LOSSES = {"sigmoid": "binary_crossentropy", "softmax": "categorical_crossentropy", "linear": "mse"}
+_LEAST_EPOCHS = 5
+_ROWS_FOR_A_TRIAL = 40  # Fewer are a truth table or an exercise, which is there to be learnt whole.
 
 
 class MLP(Sequential):
     """Dense layers of the given sizes: `MLP([2, 3, 3, 1])` is the lesson's network.
 
     A classifier with sigmoid layers trains by SGD at rate 1, and all others by Adam at 0.003. By
-    default `fit` takes batches of 32, for 5 epochs or 5,000 steps, whichever is more.
+    default `fit` takes batches of 32, for 5 epochs or 5,000 steps, whichever is more. It takes
+    fewer if a trial with a fifth of the rows held out shows that so many would overfit.
 
-    If the first `fit` has no `lr`, and the features or regression targets are far from the scale
-    that the starting weights suit, the model gains a layer that scales them.
+    If the features or regression targets of the first `fit` are far from the scale that the
+    starting weights suit, the model gains a layer that scales them.
 
     Args:
         sizes: The number of inputs, then the units of each layer.
@@ -67,7 +73,7 @@ class MLP(Sequential):
         if self._epochs_done or not all(type(layer) is Dense for layer in self.layers):
             return False
         layers = [Dense(shape[-1]) for shape in self._shapes]
-        fresh = Network(**{**self.config(), "layers": layers})
+        fresh = Sequential(**{**self.config(), "layers": layers})
         return all(map(np.array_equal, self.get_weights(), fresh.get_weights()))
 
     def _plan(
@@ -78,15 +84,40 @@ class MLP(Sequential):
         lr: float | None,
         hooks: list[Callback],
     ) -> tuple[int, int, Optimizer]:
-        if lr is None and self._is_untouched():
+        if self._is_untouched():
             self._add_scaling(data)
         size = size or 32
-        epochs = epochs or max(5, math.ceil(5000 / math.ceil(len(data.X) / size)))
+        epochs = epochs or max(_LEAST_EPOCHS, math.ceil(5000 / math.ceil(len(data.X) / size)))
         return super()._plan(data, epochs, size, lr, hooks)
+
+    def _default_epochs(
+        self, planned: int, data: Data, hooks: list[Callback], start: Callable[..., Training]
+    ) -> int:
+        """Train on four fifths of the rows, see where the rest is served best, and undo it all."""
+        rows, stops_itself = len(data.X), any(isinstance(x, EarlyStopping) for x in hooks)
+        if planned <= _LEAST_EPOCHS or rows < _ROWS_FOR_A_TRIAL or stops_itself:
+            return planned
+        order = np.random.default_rng([self.seed, 2]).permutation(rows)
+        held, kept = (
+            Data(*(x[part] for x in data.arrays())) for part in np.split(order, [rows // 5])
+        )
+        before, losses = Snapshot([self, self.optimizer], settings=True), {}
+        marks = np.unique(np.geomspace(_LEAST_EPOCHS, planned, 24).round().astype(int)).tolist()
+        try:
+            for done, mark in pairwise([0, *marks]):
+                start(kept, None).run(mark - done, [], verbose=False)
+                losses[mark] = self._score(held, jit=False)["loss"]
+        except DivergenceError:
+            return planned  # The real run reports it.
+        finally:
+            before.restore()
+        # Where longer training costs next to nothing on new rows, it fits the known ones better.
+        bar = min(losses.values()) + 0.01 * abs(losses[marks[0]])
+        return max((mark for mark, loss in losses.items() if loss <= bar), default=planned)
 
     def _add_scaling(self, data: Data) -> None:
         after, y = [], data.y.reshape(len(data.y), -1)
-        if self._last_activation == "linear" and _scaling_for(y):
+        if getattr(self.layers[-1], "activation", None) == "linear" and _scaling_for(y):
             _, mean, std = mean_and_std([y])
             scale = np.where(std > 0, std, 1)
             after = [Rescale(scale.tolist(), mean.tolist())]

@@ -8,11 +8,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..engine.mode import differs_each_time, training
 from ..engine.ops import Shape
 from ..engine.value import Value
 
-# Each thread has its own answer, so one can predict while another trains.
-_training = ContextVar("training", default=False)
 # The model that is building its layers: its dtype, and the generator for the layer at hand.
 _builder: ContextVar[tuple[Any, np.random.Generator] | None] = ContextVar("builder", default=None)
 
@@ -28,7 +27,7 @@ def _setting(variable: ContextVar[Any], value: Any) -> Iterator[None]:
 
 def training_mode(on: bool) -> Any:
     """Make `Module.training` true or false inside a `with` block."""
-    return _setting(_training, on)
+    return _setting(training, on)
 
 
 def building(dtype: Any, rng: np.random.Generator) -> Any:
@@ -45,11 +44,13 @@ class Module:
     """A layer. A subclass writes `forward(x)`, and `build` if its weights depend on the input.
 
     Its `Value` attributes are its parameters, also inside lists, dicts and other modules. Those
-    with `requires_grad=False` are saved with it but not trained.
+    with `requires_grad=False` are saved but not trained, and so are plain arrays and numbers.
     """
 
     input_shape: Shape | None = None  # Of one sample.
+    not_saved: Collection[str] = ()  # Attributes that `save` should leave out.
     _built = False
+    _records: tuple[str, ...] = ("_arguments",)  # Attributes that the forward pass never uses.
     _scratch: Collection[str] = ()  # Attributes in which `forward` keeps results, not state.
     _arguments: tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -61,7 +62,7 @@ class Module:
     @property
     def training(self) -> bool:
         """True only during the training steps of `fit`, or in `model(x, training=True)`."""
-        return _training.get()
+        return training.get()
 
     def build(self, input_shape: Shape, rng: np.random.Generator) -> None:
         """Make the weights, given the shape of one sample. Called once, before `forward`."""
@@ -73,6 +74,7 @@ class Module:
     def __call__(self, x: Any) -> Value:
         x = x if isinstance(x, Value) else Value(x, label="x", requires_grad=False)
         if first := not self._built:
+            differs_each_time("builds a layer")
             dtype, rng = _builder.get() or (x.dtype, np.random.default_rng())
             self.build(x.shape[1:] or x.shape, rng)
             for value in self.named_values().values():
@@ -112,7 +114,7 @@ class Module:
         return found
 
     def _attributes(self) -> dict[str, Any]:
-        skipped = ("_arguments", *self._scratch)
+        skipped = (*self._records, *self._scratch)
         return {name: x for name, x in vars(self).items() if name not in skipped}
 
     def named_values(self) -> dict[str, Value]:
@@ -132,7 +134,7 @@ class Module:
         """The keywords that make this layer again. `save` stores them.
 
         By default they are those that it was made with, each replaced by the attribute of the
-        same name if that is a number or text.
+        same name if that is a number or text, or if the layer is the library's.
         """
         if type(self).__init__ is object.__init__:
             return {}
@@ -142,8 +144,10 @@ class Module:
         for name, parameter in signature.parameters.items():
             if parameter.kind is parameter.VAR_KEYWORD:
                 given |= given.pop(name, {})
-            elif isinstance(vars(self).get(name), int | float | str):
-                given[name] = vars(self)[name]
+            elif isinstance(now := vars(self).get(name), int | float | str) or (
+                is_builtin(self) and now is not None and name != "input_shape"
+            ):
+                given[name] = now
         return given
 
     def __repr__(self) -> str:

@@ -15,6 +15,8 @@ from ..engine.mode import no_grad
 from ..engine.ops import ASTYPE, RESHAPE, Shape
 from ..engine.value import Value
 from .data import Array, in_blocks
+from .layers import ACTIVATIONS, Dense
+from .module import Module
 
 LOSSES: dict[str, Callable[..., Any]] = {
     **{name: getattr(losses, name) for name in losses.__all__},
@@ -43,10 +45,16 @@ METRICS: dict[str, Callable[[Value, Any], Any]] = {
 }
 
 
+def _one_hot(y: Any, prediction: Value) -> Any:
+    return RESHAPE(
+        y[:, None] == np.arange(prediction.shape[-1], dtype=np.int32), shape=prediction.shape
+    )
+
+
 def _rows(y: Any, prediction: Value) -> Value:
     """Targets in the prediction's shape and dtype. Class numbers become one-hot rows."""
     if y.size < prediction.size:
-        y = y[:, None] == np.arange(prediction.shape[-1], dtype=np.int32)
+        y = _one_hot(y, prediction)
     y = ASTYPE(RESHAPE(y, shape=prediction.shape), dtype=prediction.dtype)
     return Value.wrap(y).named("y")
 
@@ -85,9 +93,29 @@ class Objective:
         """What `measure` gives, in order."""
         return ("loss", *self.metrics)
 
+    def classifies(self, last: Module) -> bool:
+        """Whether a model that ends in the layer `last` predicts classes."""
+        probabilities = getattr(last, "activation", None) in ("sigmoid", "softmax")
+        return probabilities or self.is_crossentropy or "accuracy" in self.metrics
+
+    def check_output(self, last: Module, shape: Shape) -> None:
+        """Refuse a last layer, with this output shape, that cannot suit the loss."""
+        if self.is_crossentropy and isinstance(last, Dense):
+            binary = self.loss is losses.binary_crossentropy
+            fitting = ("sigmoid", "softmax") if binary else ("softmax",)
+            if not binary and shape == (1,):
+                raise ValueError("one output needs a sigmoid and binary_crossentropy")
+            if last.activation in ACTIVATIONS and last.activation not in fitting:
+                raise ValueError(
+                    f"{self.loss.__name__} needs probabilities, but the last layer's "
+                    f'activation is {last.activation}. Give it activation="{fitting[0]}".'
+                )
+
     def loss_of(self, prediction: Value, y: Any, weights: Any = None) -> Value:
         """The loss of a batch. With weights, each row's loss is multiplied by its own first."""
-        target = _rows(y, prediction)
+        # One-hot rows that are still bool need no check of their range at each step.
+        as_flags = self.is_crossentropy and y.size < prediction.size
+        target = _one_hot(y, prediction) if as_flags else _rows(y, prediction)
         if weights is None:
             options = {"reduction": self.reduction} if self.is_builtin else {}
             loss = self.loss(prediction, target, **options)

@@ -1,22 +1,19 @@
-"""A model as a record and arrays, for `archive` to write."""
+"""A `Sequential` as a record and arrays, for `archive` to write."""
 
 import dataclasses
 import os
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from .. import optim
 from ..engine.value import Value
-from . import archive
-from .allowance import claim
+from . import archive, own_state
 from .data import Array
 from .layers import Rescale
+from .limits import require_names_fit, require_room
 from .module import Module, is_builtin
 from .objective import Objective
-
-if TYPE_CHECKING:
-    from .model import Sequential
 
 Path = str | os.PathLike[str]
 
@@ -37,8 +34,8 @@ def _plain(x: Any, owner: str, seen: list[Module]) -> Any:
         return {"tuple": _plain(list(x), owner, seen)}
     if isinstance(x, dict):
         return {"dict": [_plain(list(pair), owner, seen) for pair in x.items()]}
-    if isinstance(x, np.generic):
-        return x.item()
+    if isinstance(x, np.generic) or (isinstance(x, np.ndarray) and owner == "Rescale"):
+        return x.tolist()
     if x is None or isinstance(x, int | float | str):
         return x
     raise TypeError(
@@ -47,12 +44,16 @@ def _plain(x: Any, owner: str, seen: list[Module]) -> Any:
     )
 
 
-def _rescaling(model: "Sequential") -> dict[str, list[Any]]:
+def _rescaling(model: Any) -> dict[str, list[Any]]:
     parts = model.parts().items()
-    return {name: [x.scale, x.offset] for name, x in parts if isinstance(x, Rescale)}
+    return {
+        name: [np.asarray(n).tolist() for n in (x.scale, x.offset)]
+        for name, x in parts
+        if isinstance(x, Rescale)
+    }
 
 
-def _weights_part(model: "Sequential") -> tuple[dict[str, Any], dict[str, Any]]:
+def _weights_part(model: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     model._require_built()
     record = {
         "input_shape": model.input_shape,
@@ -62,10 +63,13 @@ def _weights_part(model: "Sequential") -> tuple[dict[str, Any], dict[str, Any]]:
         "readings": model.readings,
         "rescale": _rescaling(model),
     }
-    return record, {name: value.payload for name, value in model.named_values().items()}
+    arrays = {name: value.payload for name, value in model.named_values().items()}
+    if state := own_state.encoded(model, arrays):
+        record["state"] = state
+    return record, arrays
 
 
-def optimizer_state(model: "Sequential") -> dict[str, Value]:
+def optimizer_state(model: Any) -> dict[str, Value]:
     """The optimiser's values under their names in the file."""
     if model.optimizer is None:
         return {}
@@ -95,7 +99,7 @@ def _optimizer_record(optimizer: optim.Optimizer | None) -> dict[str, Any] | Non
     }
 
 
-def save(model: "Sequential", path: Path) -> None:
+def save(model: Any, path: Path) -> None:
     """Write all that `tg.load` needs to go on where `model` is now."""
     record, arrays = _weights_part(model)
     ours = [v for x in set(model.layers) if is_builtin(x) for v in x.named_values().values()]
@@ -120,14 +124,15 @@ def save(model: "Sequential", path: Path) -> None:
     archive.write(path, record, arrays)
 
 
-def save_weights(model: "Sequential", path: Path) -> None:
+def save_weights(model: Any, path: Path) -> None:
     """Write only what `load_weights` reads."""
     archive.write(path, *_weights_part(model))
 
 
-def load_weights(model: "Sequential", path: Path) -> None:
+def load_weights(model: Any, path: Path) -> None:
     """Give `model` the weights in a file."""
     with archive.opened(path) as (record, arrays):
+        require_room(model.layers, record["input_shape"], arrays, path)
         model._meet_file(record, arrays)
         restore_weights(model, record, arrays, path)
         if record["rescale"] != (ours := _rescaling(model)):
@@ -138,16 +143,15 @@ def load_weights(model: "Sequential", path: Path) -> None:
 
 
 def restore_weights(
-    model: "Sequential", record: dict[str, Any], arrays: dict[str, Array], path: Path
+    model: Any, record: dict[str, Any], arrays: dict[str, Array], path: Path
 ) -> None:
     """Set the weights and the names that go with them, or none if the file does not fit."""
-    others = ("optimizer.", "history.", "theta_path")
+    others = ("optimizer.", "history.", "theta_path", "state.")
     restore(
         model.named_values(), {k: v for k, v in arrays.items() if not k.startswith(others)}, path
     )
-    # NumPy gives every name the room of the longest.
-    names = np.array(record["classes"], object).ravel()
-    claim(len(names) * max(len(str(name)) for name in names))
+    own_state.restore(model, record.get("state", {}), arrays)
+    require_names_fit(record["classes"], arrays, path)
     model.classes = None if record["classes"] is None else np.array(record["classes"])
     model.feature_names, model.target_name = record["feature_names"], record["target_name"]
     model.readings = record.get("readings")

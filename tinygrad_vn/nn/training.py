@@ -3,54 +3,74 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..engine.mode import recording
+from ..engine.storage import store_grad, stored_grad
+from ..engine.value import Value
 from ..optim import Optimizer
 from .batches import Batches
 from .callbacks import Callback
 from .data import Array, Data
 from .divergence import DivergenceError, ended_badly, first_bad_step
+from .module import training_mode
 from .objective import Objective
 from .progress import Progress
-from .steps import Steps
-
-if TYPE_CHECKING:
-    from .model import Sequential
+from .state import Snapshot
 
 # Steps run in chunks of about this long. Between chunks come progress, Ctrl-C and checkpoints.
 _CHUNK_SECONDS = 0.05
 
 
+def train_step(
+    model: Any, objective: Objective, optimizer: Optimizer, x: Any, y: Any, weights: Any = None
+) -> list[Any]:
+    """One step of descent. Gives the figures and the watched values from before it."""
+    watched = [value.detach().payload for value in model._watched()]
+    figures = optimizer._train_on(partial(_measure, model, objective), x, y, weights)
+    optimizer.zero_grad()  # So compiled code need not store the gradients.
+    return [*figures, *watched]
+
+
+def _measure(model: Any, objective: Objective, x: Any, y: Any, weights: Any) -> tuple[Value, Any]:
+    with training_mode(True), recording(True):
+        return objective.measure(model._on_rows(x), y, weights)
+
+
 class _Checkpoint(NamedTuple):
     steps_done: int
-    state: list[Any]
+    state: Snapshot
 
 
 class Training:
-    """One call of `fit`, on checked data."""
+    """One call of `fit` on a `Sequential`, with checked data."""
 
     def __init__(
         self,
-        model: "Sequential",
-        objective: Objective,
+        model: Any,
         optimizer: Optimizer,
         data: Data,
         batches: Batches,
         validation: Data | None,
-        jit: bool,
+        jit: bool | None,
     ) -> None:
-        self.model, self.objective, self.optimizer = model, objective, optimizer
+        self.model, self.optimizer, self.jit = model, optimizer, jit
+        self.objective: Objective = model.objective
         self.data, self.batches, self.validation = data, batches, validation
-        self._take(Steps.of(model, optimizer, jit))
-        self.good = self.older = _Checkpoint(0, self.values.read())
-        self.unfinished = np.empty((0, len(objective.names)))  # The current epoch's figures.
+        self.loop = model._loop(train_step, jit if optimizer._compiles else False)
+        self.loop.restart()
+        self._start_from(0)
+        self.unfinished = np.empty((0, len(self.objective.names)))  # The current epoch's figures.
         self.first_loss = self.reference = math.nan
         self.watched: list[list[Array]] = []
 
-    def _take(self, steps: Steps) -> None:
-        self.steps, self.values, self.loop = steps, steps.values, steps.loop
+    def _start_from(self, steps_done: int) -> None:
+        """Take the model as it is now, whatever has been changed, frozen or replaced."""
+        self.optimizer.attach(self.model.parameters())
+        self.good = self.older = _Checkpoint(steps_done, Snapshot([self.model, self.optimizer]))
 
     def run(self, epochs: int, callbacks: Sequence[Callback], verbose: bool) -> None:
         """Train. However this ends, the model is left with the state of a good step."""
@@ -61,42 +81,47 @@ class Training:
         pauses = [callback.every for callback in callbacks]
         pauses += [1] if self.validation or progress.each_epoch else []
         pause, chunk = math.gcd(epochs, *pauses) * per_epoch, 1
-        grads = {p: p._grad for p in self.optimizer.params}
+        grads = {p: stored_grad(p) for p in self.optimizer.params}
         try:
-            self._call([callback.on_train_begin for callback in callbacks])
+            self._call([partial(callback.on_train_begin, model) for callback in callbacks])
             while (start := self.good.steps_done) < epochs * per_epoch:
                 stop = min(start + chunk, (start // pause + 1) * pause)
                 chunk = self._train_chunk(start, stop, chunk)
                 progress.show(stop, figures := self._latest_figures())
                 epoch, step = divmod(stop, per_epoch)
-                due = [c.on_epoch_end for c in callbacks if not step and epoch % c.every == 0]
-                if any(answer in (True,) for answer in self._call(due, epoch, figures)):
+                due = [
+                    partial(c.on_epoch_end, model, epoch, self._logs_for(c, figures))
+                    for c in callbacks
+                    if not step and epoch % c.every == 0
+                ]
+                if any(answer in (True,) for answer in self._call(due)):
                     break
-            self._call([callback.on_train_end for callback in callbacks])
+            self._call([partial(callback.on_train_end, model) for callback in callbacks])
         finally:
             progress.close()
-            self.values.write(self.good.state)
+            self.good.state.restore()
             for p, grad in grads.items():
-                p._grad = grad
+                store_grad(p, grad)
             self._count_epochs()
             columns = zip(*self.watched, strict=True)
             model._keep_watched([np.concatenate(c)[: self.good.steps_done] for c in columns])
         if model.history["loss"] and ended_badly(model.history["loss"], self.reference):
             raise self._failure(model.history["loss"][-1], len(model.history["loss"]))
 
-    def _call(self, hooks: Sequence[Callable[..., Any]], *args: Any) -> list[Any]:
-        """Let callbacks see the current state, and go on from whatever they make of it."""
+    def _logs_for(self, callback: Callback, figures: dict[str, float]) -> dict[str, float]:
+        """An epoch's own figures come from before each step, so no one set of weights has them."""
+        if not callback._judges_training_rows:
+            return figures
+        return figures | self.model._score(self.data, self.jit)  # type: ignore[no-any-return]
+
+    def _call(self, hooks: Sequence[Callable[[], Any]]) -> list[Any]:
+        """Run callbacks, and go on from whatever they make of the model."""
         if not hooks:
             return []
-        self.values.write(self.good.state)
         self._count_epochs()
         # Not a comprehension: in Python 3.11 alone it is a frame, which shifts a hook's warning.
-        answers = list(map(lambda hook: hook(self.model, *args), hooks))  # noqa: C417
-        if not self.steps.are_current():
-            self.optimizer.attach(self.model.parameters())
-            self._take(Steps.of(self.model, self.optimizer, self.steps.jit))
-        self.good = self.older = _Checkpoint(self.good.steps_done, self.values.read())
-        self.loop.write(self.good.state)
+        answers = list(map(lambda hook: hook(), hooks))  # noqa: C417
+        self._start_from(self.good.steps_done)
         return answers
 
     def _count_epochs(self) -> None:
@@ -104,15 +129,16 @@ class Training:
         self.model._epochs_done = self.batches.first_epoch + len(self.model.history["loss"])
 
     def _steps(self, start: int, stop: int) -> list[Array]:
-        return run_steps(self.loop, self.steps.train, self.data, self.batches, start, stop)
+        fixed = self.model, self.model.objective, self.optimizer
+        return self.batches.run(self.loop, fixed, self.data.arrays(), start, stop)
 
     def _train_chunk(self, start: int, stop: int, chunk: int) -> int:
         """Take these steps, check and record them, and say how many to take next time."""
         began = time.perf_counter()
         results = self._steps(start, stop)
         ran = time.perf_counter()
-        state = self.loop.read()
-        finite = all_finite(state)
+        state = self.good.state.again()
+        finite = state.is_finite()
         # A large model takes longer chunks, so that checkpoints stay a small part of the time.
         seconds = max(_CHUNK_SECONDS, 50 * (time.perf_counter() - ran))
 
@@ -147,7 +173,7 @@ class Training:
         by_epoch = figures[:whole].reshape(-1, per_epoch, figures.shape[-1])
         columns = self.objective.combine(by_epoch, self.batches.sizes).T.tolist()
         if self.validation:
-            columns += [[x] for x in self.model._score(self.loop, self.validation).values()]
+            columns += [[x] for x in self.model._score(self.validation, self.jit).values()]
         for figures_so_far, new in zip(self.model.history.values(), columns, strict=True):
             figures_so_far += new
 
@@ -162,9 +188,9 @@ class Training:
         base = self.good if self.good.steps_done <= steps_done else self.older
         self.good = base
         if base.steps_done < steps_done:
-            self.loop.write(base.state)
+            base.state.restore()
             self._steps(base.steps_done, steps_done)
-            if all_finite(state := self.loop.read()):
+            if (state := base.state.again()).is_finite():
                 self.good = _Checkpoint(steps_done, state)
 
     def _failure(self, loss: float | None, epoch: int) -> DivergenceError:
@@ -176,22 +202,9 @@ class Training:
         what = "a weight became NaN or inf"
         if loss is not None:
             what = f"the loss went from {self.first_loss:.4g} to {loss:.4g}"
-        self.values.write(self.good.state)
+        self.good.state.restore()
         return DivergenceError(
             f"training diverged: {what} by epoch {epoch}. "
             f"{self.model._divergence_cause(self.optimizer.rate, self.data)} "
             "The model keeps its history and its last good weights."
         )
-
-
-def run_steps(
-    loop: Any, step: Callable[..., Any], data: Data, batches: Batches, start: int, stop: int
-) -> list[Array]:
-    """Each result of `step`, stacked over steps `start` to `stop`."""
-    parts = [loop.run(step, data.arrays(), rows) for rows in batches.between(start, stop)]
-    return parts[0] if len(parts) == 1 else [np.concatenate(c) for c in zip(*parts, strict=True)]
-
-
-def all_finite(state: Sequence[Any]) -> bool:
-    """Whether none of these arrays and numbers holds NaN or inf."""
-    return all(np.isfinite(data).all() for data in state)

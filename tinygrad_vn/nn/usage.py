@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import wraps
+from inspect import signature
 from typing import Any, TypeVar, cast
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -28,7 +29,8 @@ def usage(example: str) -> Callable[[F], F]:
             except TypeError as error:
                 if error.__traceback__ and error.__traceback__.tb_next:  # From inside the function.
                     raise
-                known = (text for key, text in _ADVICE.items() if f"argument {key!r}" in str(error))
+                wrong = keywords.keys() - signature(function).parameters.keys()
+                known = (text for key, text in _ADVICE.items() if key in wrong)
                 advice = next(known, f"Write it like this: {example}")
                 raise TypeError(f"{str(error).rstrip('.')}. {advice}") from None
 

@@ -1,13 +1,14 @@
 """Single weights by name: "w2_1_3" is layer 2, from node 1 to node 3."""
 
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..checks import number
 from ..engine.ops import Shape
 from ..engine.value import Value
+from .data import as_numbers
 
 
 class Entry(NamedTuple):
@@ -46,6 +47,23 @@ class Weights(Mapping[str, float]):
             if value is self.tensors[stem] and position == index:
                 return alias
         return _name(stem, index)
+
+    def assign(self, arrays: Sequence[Any]) -> None:
+        """Set each of `tensors` in turn. If one array does not fit, none is set."""
+        tensors = self.tensors
+        if len(arrays) != len(tensors):
+            raise ValueError(
+                f"the model has {len(tensors)} weight arrays ({', '.join(tensors)}), "
+                f"but got {len(arrays)}"
+            )
+        checked = [as_numbers(name, array) for name, array in zip(tensors, arrays, strict=True)]
+        for (name, value), array in zip(tensors.items(), checked, strict=True):
+            if array.shape != value.shape:
+                raise ValueError(f"{name} has shape {value.shape}, but got shape {array.shape}")
+            if not (np.abs(array) <= np.finfo(value.dtype).max).all():
+                raise ValueError(f"the new {name} holds NaN or inf, as {value.dtype}")
+        for value, array in zip(tensors.values(), checked, strict=True):
+            value.data = array
 
     def _valid_names(self) -> str:
         if not self.tensors:

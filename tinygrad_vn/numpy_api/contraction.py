@@ -32,7 +32,8 @@ class _Term(NamedTuple):
 @implements(np.einsum)
 def einsum(*operands: Any, optimize: Any = False) -> Any:
     subscripts, *given = operands if isinstance(operands[0], str) else _from_lists(operands)
-    tensors = [array(x) for x in given]
+    dtype = np.result_type(*(array(x).dtype for x in given))  # Sums of uint8 would wrap round.
+    tensors = [array(x, dtype) for x in given]
     # NumPy checks the subscripts against the shapes, and finds a cheap order for the products.
     path = np.einsum_path(subscripts, *map(blank, tensors), optimize=optimize or "greedy")[0]
     inputs, output = _spelt_out(subscripts, tensors)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..engine import ops
-from ..engine.activations import SIGMOID
+from ..engine.activations import SIGMOID, TANH
 from ..engine.dispatch import NUMPY_FUNCTIONS
 from ..engine.op import Op, Rule
 from ..engine.ops import EXP, SIGN, SQRT, WHERE
@@ -17,14 +17,15 @@ from .registry import implements
 _LN2, _LN10 = math.log(2), math.log(10)
 
 
-def _ufunc(ufunc: np.ufunc, *rules: Rule, scalar: Callable[..., float] | None = None) -> Op:
-    return implements(ufunc)(Op(ufunc.__name__, ufunc, *rules, scalar=scalar))
+def _ufunc(ufunc: np.ufunc, *rules: Rule, **options: Any) -> Op:
+    return implements(ufunc)(Op(ufunc.__name__, ufunc, *rules, **options))
 
 
 for _op in vars(ops).values():
     if isinstance(_op, Op) and isinstance(_op.forward, np.ufunc):
         implements(_op.forward)(_op)
 implements(np.fabs)(ops.ABSOLUTE)
+implements(np.tanh)(TANH)
 
 # Angles
 
@@ -94,7 +95,7 @@ LOGADDEXP2 = _ufunc(
 REMAINDER = _ufunc(np.remainder, 1, lambda out, a, b: -np.floor_divide(a, b))
 FMOD = _ufunc(np.fmod, 1, lambda out, a, b: np.rint((out - a) / b))
 COPYSIGN = _ufunc(np.copysign, lambda out, a, b: SIGN(a) * SIGN(out), None)
-HEAVISIDE = _ufunc(np.heaviside, None, lambda out, x, at_zero: x == 0)
+HEAVISIDE = _ufunc(np.heaviside, None, lambda out, x, at_zero: x == 0, selects=[1])
 
 
 @implements(np.sinc)

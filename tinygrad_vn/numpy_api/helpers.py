@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import ops, tree
-from ..engine.node import Node
+from ..engine import pieces, tree
 from ..engine.operand import Operand
 from ..engine.ops import Shape
 from ..engine.payload import constant
+from ..engine.value import Value
 
 
 def array(x: Any, dtype: Any = None) -> Any:
     """Like `np.asarray`, but an operand stays one, and a list that holds operands becomes one."""
     if isinstance(x, list | tuple) and any(isinstance(y, Operand) for y in tree.flatten(x)[0]):
-        x = ops.STACK(*map(array, x), axis=0)
+        x = pieces.STACK(*map(array, x), axis=0)
     if not isinstance(x, Operand):
         constant(x)  # Refuses complex numbers, which a cast would turn real.
         return np.asarray(x, dtype)
@@ -24,7 +24,7 @@ def array(x: Any, dtype: Any = None) -> Any:
 
 def payload(x: Any) -> Any:
     """The numbers of a value, with no gradient attached. They may be a tracer."""
-    return x.payload if isinstance(x, Node) else x
+    return x.payload if isinstance(x, Value) else x
 
 
 def blank(x: Any) -> Any:
@@ -47,8 +47,3 @@ def as_rows(x: Any, axes: Shape) -> Any:
 def with_ones(shape: Shape, axes: Shape) -> Shape:
     """The shape that reducing along `axes` leaves with `keepdims=True`."""
     return tuple(1 if i in axes else n for i, n in enumerate(shape))
-
-
-def root(x: Any, degree: float = 2) -> Any:
-    """A root with slope 0 at 0, where a length has a kink like that of `abs`."""
-    return np.where(x == 0, 0, np.sqrt(x) if degree == 2 else x ** (1 / degree))

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ..engine import ops
+from ..engine import pieces
 from ..engine.operand import Operand
 from .helpers import array
 from .registry import implements
@@ -34,7 +34,7 @@ def rearranged(move: Callable[..., Any], *arrays: Any) -> Any:
 
 def pick(x: Any, *index: Any) -> Any:
     """`x[index]`, also where `x` is a plain array and the index is a tracer."""
-    return x[index] if isinstance(x, Operand) else ops.INDEX(x, index=index)
+    return x[index] if isinstance(x, Operand) else pieces.INDEX(x, index=index)
 
 
 @implements(np.take)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ..engine import ops, tree
+from ..engine import pieces, tree
 from ..engine.dispatch import NotHonoured
 from ..engine.operand import Operand
 from .helpers import along, array, blank
@@ -18,7 +18,7 @@ from .registry import implements
 @implements(np.stack)
 def stack(arrays: Sequence[Any], axis: int = 0, *, dtype: Any = None) -> Any:
     parts = [array(x, dtype) for x in arrays]
-    return ops.STACK(*parts, axis=normalize_axis_index(axis, parts[0].ndim + 1))
+    return pieces.STACK(*parts, axis=normalize_axis_index(axis, parts[0].ndim + 1))
 
 
 @implements(np.concatenate)
@@ -29,7 +29,7 @@ def concatenate(arrays: Sequence[Any], axis: int | None = 0, *, dtype: Any = Non
         raise ValueError(f"cannot concatenate shapes {shapes}; join scalars with np.stack")
     axis = normalize_axis_index(axis or 0, parts[0].ndim)
     edges = tuple(accumulate((part.shape[axis] for part in parts), initial=0))
-    return ops.CONCATENATE(*parts, axis=axis, edges=edges)
+    return pieces.CONCATENATE(*parts, axis=axis, edges=edges)
 
 
 @implements(np.hstack)

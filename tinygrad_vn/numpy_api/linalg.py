@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from ..engine.op import Op
-from ..engine.ops import CHAIN
 from .helpers import array, payload
 from .reductions import product_of_others
 from .registry import implements
@@ -56,7 +55,7 @@ def _cofactors_rule(g: Any, out: Any, a: Any) -> Any:
 def _logabsdet_rule(g: Any, out: Any, a: Any) -> Any:
     singular = _per_matrix(out == -np.inf)
     inverse = INV(np.where(singular, np.eye(a.shape[-1], dtype=a.dtype), a))
-    return CHAIN(_per_matrix(g), np.where(singular, np.nan, inverse.mT))
+    return _per_matrix(g) * np.where(singular, np.nan, inverse.mT)
 
 
 COFACTORS: Op = Op("cofactors", _cofactors, _cofactors_rule, kind="opaque")
@@ -97,7 +96,7 @@ def det(a: Any) -> Any:
 def slogdet(a: Any) -> Any:
     numbers = payload(a)
     if numbers is a:  # A bare tracer: there is no gradient to attach.
-        return a._unsupported("linalg.slogdet", np.linalg.slogdet, (a,), {})
+        return a.apply_unknown("linalg.slogdet", np.linalg.slogdet, (a,), {})
     return np.linalg.slogdet(numbers)._replace(logabsdet=LOGABSDET(a))
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..engine.dispatch import NotHonoured
 from ..engine.operand import Axis, axes_of
-from .helpers import blank, root
+from .helpers import blank
 from .registry import implements
 
 
@@ -40,9 +40,14 @@ def vector_norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any = 
         return abs(x).sum(axis, keepdims=keepdims)
     if abs(ord) == np.inf:
         return (np.max if ord > 0 else np.min)(abs(x), axis, keepdims=keepdims)
-    powers = x**2 if ord == 2 else abs(x) ** float(ord)  # |x|² would lose its curvature at 0.
-    total = powers.sum(axis, keepdims=keepdims)
-    return root(total, float(ord)) if ord > 0 else total ** (1 / float(ord))
+    if ord == 2:
+        return np.sqrt((x**2).sum(axis, keepdims=keepdims))
+    powers = abs(x) ** float(ord)
+    if ord < 0:
+        return powers.sum(axis, keepdims=keepdims) ** (1 / float(ord))
+    # An entry of 0 is a kink below order 1, and has no slope or curvature above order 2.
+    total = (powers if 1 < ord < 2 else np.where(x == 0, 0, powers)).sum(axis, keepdims=keepdims)
+    return np.where(total == 0, 0, total ** (1 / float(ord)))
 
 
 @implements(np.linalg.matrix_norm)

@@ -7,9 +7,9 @@ import numpy as np
 
 from ..engine import tree
 from ..engine.dispatch import name_of
-from ..engine.node import Node
 from ..engine.op import Op
 from ..engine.operand import Operand
+from ..engine.value import Value
 from .helpers import blank, payload
 from .registry import implements
 
@@ -38,9 +38,9 @@ def _on_payloads(function: Any) -> Callable[..., Any]:
         if options.get("out") is not None:
             raise TypeError(f"np.{name_of(function)} cannot write to out=; use what it returns")
         given, rebuild = tree.flatten((args, options))
-        if not any(isinstance(x, Node) for x in given):
+        if not any(isinstance(x, Value) for x in given):
             other = next(x for x in given if isinstance(x, Operand))
-            return other._unsupported(name_of(function), function, args, options)
+            return other.apply_unknown(name_of(function), function, args, options)
         args, options = rebuild(map(payload, given))
         return function(*args, **options)
 

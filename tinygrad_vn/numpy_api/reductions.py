@@ -32,7 +32,14 @@ def _product_before(x: Any, axis: int) -> Any:
 def product_of_others(x: Any) -> Any:
     """For each entry, the product of the others in its row: [a, b, c] gives [bc, ac, ab]."""
     last = x.ndim - 1
-    return _product_before(x, last) * _product_before(x[..., ::-1], last)[..., ::-1]
+    product = _product_before(x, last) * _product_before(x[..., ::-1], last)[..., ::-1]
+    # Among finite factors, NaN comes only from a zero that meets an overflow.
+    zero = x == 0
+    other_zeros = zero.sum(last, keepdims=True) > zero
+    return KNOWN_ZERO(product, other_zeros & ((~np.isfinite(x)).sum(last, keepdims=True) == 0))
+
+
+KNOWN_ZERO = Op("known_zero", lambda x, known: np.where(known, 0, x), 1, None)
 
 
 def _prod_rule(g: Any, out: Any, x: Any, axis: Shape, keepdims: bool) -> Any:
@@ -62,6 +69,7 @@ CUMSUM: Op = Op(
     np.add.accumulate,
     lambda g, out, x, axis: np.flip(CUMSUM(np.flip(g, axis), axis=axis), axis),
     kind="along",
+    linear=True,
 )
 
 

@@ -83,7 +83,7 @@ def rollaxis(a: Any, axis: int, start: int = 0) -> Any:
 
 @implements(np.matrix_transpose, np.linalg.matrix_transpose)
 def matrix_transpose(x: Any) -> Any:
-    return x.transpose(np.matrix_transpose(_axis_numbers(x)).shape)
+    return x.mT
 
 
 def _axis_numbers(a: Any) -> Any:

@@ -8,8 +8,7 @@ import numpy as np
 from ..engine.dispatch import NotHonoured
 from ..engine.errors import anywhere
 from ..engine.operand import Axis, Operand, axes_of
-from ..engine.payload import simplest
-from .helpers import array, as_rows, payload, root, with_ones
+from .helpers import array, as_rows, payload, with_ones
 from .registry import implements
 
 
@@ -75,7 +74,7 @@ def std(
     keepdims: bool = False,
     correction: float | None = None,
 ) -> Any:
-    return root(var(a, axis, dtype, ddof=ddof, keepdims=keepdims, correction=correction))
+    return np.sqrt(var(a, axis, dtype, ddof=ddof, keepdims=keepdims, correction=correction))
 
 
 @implements(np.ptp)
@@ -140,14 +139,17 @@ def quantile(a: Any, q: Any, axis: Axis = None, *, keepdims: bool = False) -> An
         ranked = ranked.astype(np.float64)
     place = np.multiply(q, len(ranked) - 1.0)
     low, high = ranked[np.floor(place).astype(int)], ranked[np.ceil(place).astype(int)]
-    part = np.reshape(place % 1, np.shape(q) + (1,) * (ranked.ndim - 1) * bool(np.ndim(q)))
-    out = _unless_nan(low + (high - low) * simplest(part), ranked[-1])
+    part: Any = np.reshape(place % 1, np.shape(q) + (1,) * (ranked.ndim - 1) * bool(np.ndim(q)))
+    part = float(part) if type(q) in (int, float) else part  # Only those leave float32 as it is.
+    out = _unless_nan(low + (high - low) * part, ranked[-1])
     return out.reshape(np.shape(q) + with_ones(a.shape, axes)) if keepdims else out
 
 
 @implements(np.percentile)
 def percentile(a: Any, q: Any, axis: Axis = None, *, keepdims: bool = False) -> Any:
-    return quantile(a, np.divide(q, 100), axis, keepdims=keepdims)
+    return quantile(
+        a, q / 100 if type(q) in (int, float) else np.divide(q, 100), axis, keepdims=keepdims
+    )
 
 
 def _unless_nan(result: Any, last: Any) -> Any:

@@ -5,9 +5,18 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from html import escape
 
-from ..derivation import Block, Chain, Derivation, Equation, Heading, Note, Values, multiplied
-from ..expression import Expr, Number, Partial
-from ..typeset import ATOM, LOWERED, PRODUCT, RAISED, SUM, Typesetter, on_the_line
+from ..formulas.derivation import (
+    Block,
+    Chain,
+    Derivation,
+    Equation,
+    Heading,
+    Note,
+    Values,
+    multiplied,
+)
+from ..formulas.expression import Expr, Number, Partial
+from ..formulas.typeset import ATOM, LOWERED, PRODUCT, RAISED, SUM, Typesetter, on_the_line
 
 _SCRIPTS = re.compile(f"({RAISED.pattern})({LOWERED.pattern})?|({LOWERED.pattern})")
 _LETTER = re.compile(r"(x̃|[^\W\d_])(?![^\W\d⁰-₉¹²³])")

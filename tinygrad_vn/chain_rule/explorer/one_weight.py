@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
-from ..derivation import Block, Derivation, Note
-from ..path_picture import MAX_PATHS
-from ..paths import Path, Point
-from ..words import Words
+from ..formulas.derivation import Block, Derivation, Note
+from ..formulas.factors import Path, Point
+from ..formulas.words import Words
+from ..pictures.path_picture import MAX_PATHS
 from . import steps
 from .page import Page
 from .scene import Scene

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-from ..derivation import Block, Derivation, Note
-from ..paths import Point
-from ..typeset import number
-from ..words import LANGUAGES, PHRASES, Words
+from ..formulas.derivation import Block, Derivation, Note
+from ..formulas.factors import Point
+from ..formulas.typeset import number
+from ..formulas.words import LANGUAGES, PHRASES, Words
 from . import markup, steps
 from .markup import prose, sign_of, tag
 
@@ -122,7 +122,7 @@ class Scene:
         """A unit with the name and the numbers of `point`."""
         name = self.html(lambda _: markup.symbol(point.symbol.text + mark))
         unit = Unit(column, kind, name, number(point.symbol.value, self.digits))
-        if point.node._serial:
+        if point.node.serial:
             unit.gradient, unit.sign = number(point.gradient, self.digits), sign_of(point.gradient)
         return self.add_unit(unit)
 

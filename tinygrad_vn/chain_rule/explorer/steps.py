@@ -3,20 +3,21 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
-from ...engine.node import Node, ancestors
-from ..derivation import Block, Equation, Note, Values, added, multiplied
-from ..expression import Apply, Expr, Number, Partial, Symbol, symbols_in
-from ..factor_graph import FactorGraph
-from ..links import Array
-from ..notation import Names, Notation
-from ..paths import Factor, PathMaker, Point
-from ..typeset import Typesetter
-from ..words import Words
+from ...engine.backward import ancestors
+from ...engine.value import Value
+from ..formulas.derivation import Block, Equation, Note, Values, added, multiplied
+from ..formulas.expression import Apply, Expr, Number, Partial, Symbol, symbols_in
+from ..formulas.factors import Factor, PathMaker, Point
+from ..formulas.notation import Names, Notation
+from ..formulas.typeset import Typesetter
+from ..formulas.words import Words
+from ..paths.factor_graph import FactorGraph
+from ..paths.links import Array
 
 _REST = Symbol("⋯")
 
 
-class Recording:
+class Passes:
     """One forward pass with its gradients, in which any entry can be looked up as a point.
 
     Attributes:
@@ -25,19 +26,19 @@ class Recording:
 
     def __init__(
         self,
-        loss: Node,
-        gradients: Mapping[Node, Array],
+        loss: Value,
+        gradients: Mapping[Value, Array],
         notation: Notation,
-        labels: Mapping[Node, str],
+        labels: Mapping[Value, str],
         digits: int,
     ) -> None:
         """`labels` are for nodes that should be points, but have no label of their own."""
         self.loss, self.gradients, self._write = loss, gradients, Typesetter(digits)
         computed = (node for node in ancestors(loss) if node.call and node in self.gradients)
-        self.named = [x for x in computed if x is not loss and (x._label or x in labels)]
+        self.named = [x for x in computed if x is not loss and (x.label or x in labels)]
         self._names = Names(notation, [loss, *self.named, *labels], loss, labels)
 
-    def point(self, node: Node, entry: int) -> Point:
+    def point(self, node: Value, entry: int) -> Point:
         start = (node, entry) if node in self.gradients else (self.loss, 0)
         graph = FactorGraph(self.loss, *start, until=set(self.named))
         maker = PathMaker(graph, self._names, self.gradients, self._write)

@@ -1,0 +1,167 @@
+"""The loops of one kernel."""
+
+from typing import Any
+
+from ..passes.buffers import Buffer, View
+from ..passes.fusion import Kernel
+from ..passes.target import Target, ceil_div
+from .access import Memory
+from .elementwise import COSTS, TABLES
+from .heads import Head, Reduction, RowPicker, Transposition
+from .ir import BOOL, Index, Reg, linear
+from .product import NonZeros, TiledProduct
+
+HEADS: dict[str, type[Head]] = {
+    "map": Head,
+    "window": Head,
+    "matmul": TiledProduct,
+    "nonzeros": NonZeros,
+    "transpose": Transposition,
+    "reduce": Reduction,
+    "rows": RowPicker,
+}
+_LONG = 20_000  # Cycles.
+
+
+class Loops:
+    """A kernel as numbered tiles, any range of which can run on its own."""
+
+    def __init__(self, kernel: Kernel, target: Target) -> None:
+        self.kernel = kernel
+        self.head = head = HEADS[kernel.head.kind](kernel.head, target)
+        self.down = ceil_div(head.rows, head.tile_rows)
+        self.across = ceil_div(head.vectors, head.tile_vectors)
+        self.tiles = self.down * self.across
+        work = sum(COSTS.get(buffer.function, 0.5) for buffer in kernel.buffers)
+        traffic = 1.5 * (len(kernel.stored) + sum(bool(buffer.shape) for buffer in kernel.reads()))
+        self.cycles = head.rows * head.vectors * (head.cost() + work + traffic)
+
+    def write(self, memory: Memory, first: Index, last: Index) -> None:
+        """Emit the code for tiles `first` up to `last`."""
+        code, head = memory.code, self.head
+        with code.loop(first, last) as tile:
+            # A product goes down its columns: each thread then keeps to its own share of a
+            # weight matrix, in the forward pass and in the update alike.
+            if head.buffer.kind == "matmul":
+                across, down = _unravel(tile, [self.across, self.down])
+            else:
+                down, across = _unravel(tile, [self.down, self.across])
+            top, left = (
+                linear(0, [down], [head.tile_rows]),
+                linear(0, [across], [head.tile_vectors]),
+            )
+            if head.buffer.kind == "matmul" and self.cycles > _LONG:
+                self._fetch_early(memory, top, left)
+            head.begin_tile(memory, top, left)
+            with (
+                code.loop(0, _extent(memory, top, head.tile_rows, head.rows)) as i,
+                code.loop(0, _extent(memory, left, head.tile_vectors, head.vectors)) as j,
+            ):
+                self._edge_or_interior(memory, linear(top, [i], [1]), linear(left, [j], [1]))
+
+    def _fetch_early(self, memory: Memory, top: Index, left: Index) -> None:
+        """Have the memory that a tile reads and writes at its end arrive during its product."""
+        head, code = self.head, memory.code
+        views = [
+            x
+            for buffer in self.kernel.buffers[1:]
+            for x in buffer.inputs
+            if x.buffer not in self.kernel.buffers
+        ]
+        views = [
+            x for x in (*views, *(buffer.view for buffer in self.kernel.stored)) if all(x.strides)
+        ]
+        places = {(x.buffer.slot, x.buffer.offset, x.start): x for x in views}
+        with code.loop(0, head.tile_rows) as i:
+            for x in places.values():
+                first = memory.pointer(x, self._position(linear(top, [i], [1]), left))
+                for entry in range(0, head.tile_vectors * head.width, 64 // x.dtype.itemsize):
+                    code.prefetch(code.offset(first, x.dtype, entry))
+
+    def _position(self, row: Index, vector: Index) -> list[Index]:
+        """The indices of the first entry of this vector."""
+        shape, axis = self.kernel.head.shape, self.kernel.head.axis
+        at = _unravel(row, [n for i, n in enumerate(shape) if i != axis])
+        if shape:
+            at.insert(axis, linear(0, [vector], [self.head.width]))
+        return at
+
+    def _edge_or_interior(self, memory: Memory, row: Index, vector: Index) -> None:
+        """A long row gets a second copy of its code, with no masks, for all but its ends."""
+        head, code = self.head, memory.code
+        windows = [buffer.bounds[buffer.axis] for buffer in self.kernel.buffers if buffer.bounds]
+        foreign = any(buffer.foreign for buffer in (*self.kernel.reads(), *self.kernel.stored))
+        if (
+            not head.buffer.is_elementwise
+            or head.vectors < 32
+            or not (windows or (foreign and head.length % head.width))
+        ):
+            return self._one_vector(memory, row, vector)
+        lows, highs = zip((0, head.length), *windows, strict=True)
+        inside = (code.index(vector) >= ceil_div(max(lows), head.width)) & (
+            code.index(vector) < min(highs) // head.width
+        )
+        with code.when(inside, then=(done := code.fresh())):
+            memory.interior = True
+            self._one_vector(memory, row, vector)
+            memory.interior = False
+        self._one_vector(memory, row, vector)
+        code.label(done)
+
+    def _one_vector(self, memory: Memory, row: Index, vector: Index) -> None:
+        head, axis, at = self.head, self.kernel.head.axis, self._position(row, vector)
+        values: dict[View, Reg] = {}
+
+        def fetch(x: View) -> Reg:
+            if x not in values:
+                values[x] = memory.load(x, at, axis, head.width)
+            return values[x]
+
+        for buffer in self.kernel.buffers:
+            if not buffer.is_elementwise:
+                values[buffer.view] = head.value(memory, row, vector, at)
+            elif buffer.kind == "window":
+                inside = _within_bounds(memory, buffer, at, head.width)
+                values[buffer.view] = memory.load(buffer.inputs[0], at, axis, head.width, inside)
+            elif buffer.function == "cast":
+                values[buffer.view] = fetch(buffer.inputs[0]).cast(buffer.dtype)
+            else:
+                inputs = [fetch(x) for x in buffer.inputs]
+                values[buffer.view] = TABLES[inputs[-1].dtype.kind][buffer.function](*inputs)
+        # Stores come last, so that an update in place follows every read of the old entries.
+        for buffer in self.kernel.stored:
+            memory.store(buffer, at, values[buffer.view])
+
+
+def _unravel(flat: Any, lengths: list[int]) -> list[Index]:
+    """The indices of entry number `flat` in an array of these lengths."""
+    indices: list[Index] = []
+    for i in reversed(range(len(lengths))):
+        if lengths[i] == 1:
+            indices.append(0)
+        elif max(lengths[:i], default=1) == 1:
+            indices.append(flat)
+        else:
+            indices.append(flat % lengths[i])
+            flat = flat // lengths[i]
+    return indices[::-1]
+
+
+def _extent(memory: Memory, start: Index, size: int, total: int) -> Index:
+    """How much of a tile lies inside."""
+    return memory.code.least(linear(total, [start], [-1]), size) if total % size else size
+
+
+def _within_bounds(memory: Memory, window: Buffer, at: list[Index], width: int) -> Reg | None:
+    if memory.interior and len(at) == 1:
+        return None
+    inside = memory.code.literal(True, BOOL, width)
+    for axis, (i, (low, high)) in enumerate(zip(at, window.bounds, strict=True)):
+        if axis == window.axis and memory.interior:
+            continue
+        if axis == window.axis:
+            inside &= memory.lanes_below(high, i, width)
+            inside &= memory.lanes_below(low, i, width) ^ True if low else True
+        else:
+            inside &= (memory.code.index(i) >= low) & (memory.code.index(i) < high)
+    return inside

@@ -1,0 +1,162 @@
+"""Matrix products: each number on the left is broadcast, and multiplies vectors on the right."""
+
+import functools
+import operator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from ..passes.target import ceil_div
+from .access import Memory
+from .heads import Head, Tiled
+from .ir import INDEX, Function, Index, Reg, Variable, linear
+
+_WORD = np.dtype(np.uint64)
+_NEAR = 2**14  # Bytes. A larger operand may be far away, in a slow cache or another core's.
+
+
+class TiledProduct(Tiled):
+    """Keeps a tile of sums in registers while it runs along the shared axis.
+
+    A third input, if there is one, has a bit for each entry on the left that is not zero. Steps
+    at which the whole tile has only zeros are then skipped.
+    """
+
+    def tile_shape(self) -> tuple[int, int]:
+        registers = self.target.processor.registers
+        fitting = [
+            (rows, vectors)
+            for rows in range(1, min(self.rows, 12) + 1)
+            for vectors in range(1, min(self.vectors, 8) + 1)
+            if rows * vectors + min(rows, vectors) + 2 <= registers
+        ]
+        return min(fitting, key=lambda tile: self._cycles(*tile))
+
+    def _cycles(self, rows: int, vectors: int) -> float:
+        """For one step along the shared axis: two products or two loads a cycle, latency 4.
+
+        Vectors come more slowly when they do not all fit in the first cache.
+        """
+        panel = self.buffer.inputs[0].shape[1] * vectors * self.width * self.buffer.dtype.itemsize
+        busiest = max(rows * vectors / 2, (rows + vectors) / 2, 4, 2.5 * vectors * (panel > 2**15))
+        tiles = ceil_div(self.rows, rows) * ceil_div(self.vectors, vectors)
+        if self.buffer.filled < 1:
+            return tiles * (busiest + 3) * min(1, self.buffer.filled * rows**0.4)
+        return tiles * (busiest + 0.1 * rows + 0.4 * vectors)
+
+    def cost(self) -> float:
+        steps = self.buffer.inputs[0].shape[1]
+        return steps * self._cycles(self.tile_rows, self.tile_vectors) / self.rows / self.vectors
+
+    def begin_tile(self, memory: Memory, row: Index, vector: Index) -> None:
+        code, (left, right, *bits) = memory.code, self.buffer.inputs
+        # A last tile that would stick out is moved back inside, so one piece of code serves all.
+        row = code.least(row, self.rows - self.tile_rows)
+        vector = code.least(vector, self.vectors - self.tile_vectors)
+        pointers = [
+            self.parking(memory, row, vector),
+            memory.pointer(left, [row, 0]),
+            memory.pointer(right, [0, linear(0, [vector], [self.width])]),
+            *(memory.pointer(x, [row, 0]) for x in bits),
+        ]
+        if self._is_tiny:
+            self._multiply(code, *pointers)
+            return
+        # In a function of its own, the sums need not share registers with the constants of the
+        # buffers that follow. Products of one shape also share that function.
+        names = ["%tile", "%left", "%right", "%bits"][: len(pointers)]
+        inner = Function(
+            f"internal void @NAME({', '.join(f'ptr {x}' for x in names)}) noinline",
+            code.declarations,
+        )
+        self._multiply(inner, *names)
+        code.emit(f"call void @{inner.shared()}({', '.join(f'ptr {x}' for x in pointers)})")
+
+    @property
+    def _is_tiny(self) -> bool:
+        return self.buffer.inputs[0].shape[1] * self.tile_rows * self.tile_vectors <= 48
+
+    def _multiply(self, code: Function, tile: str, left: str, right: str, bits: str = "") -> None:
+        (down, along), step = self.buffer.inputs[0].strides, self.buffer.inputs[1].strides[0]
+        dtype, width, steps = self.buffer.dtype, self.width, self.buffer.inputs[0].shape[1]
+        zero = code.literal(0, dtype, width)
+        sums = [[Variable(zero) for _ in range(self.tile_vectors)] for _ in range(self.tile_rows)]
+
+        def add_products(k: Index) -> None:
+            a, b = (
+                code.offset(p, dtype, linear(0, [k], [n]))
+                for p, n in ((left, along), (right, step))
+            )
+            vector: Callable[[int], Reg] = functools.cache(
+                lambda j: code.load(code.offset(b, dtype, j * width), dtype, width)
+            )
+            number: Callable[[int], Reg] = functools.cache(
+                lambda i: code.load(code.offset(a, dtype, i * down), dtype).spread(width)
+            )
+            # The shorter side of the tile stays in registers while the longer one streams past.
+            pairs = [(i, j) for i in range(self.tile_rows) for j in range(self.tile_vectors)]
+            for i, j in sorted(pairs, key=lambda pair: pair[self.tile_rows < self.tile_vectors]):
+                sums[i][j].set(number(i).fma(vector(j), sums[i][j].get()))
+            if self.buffer.inputs[0].size * dtype.itemsize > _NEAR and not bits:
+                # The numbers of the next tile, which lie either after these or beside them.
+                later = linear(0, [k], [self.tile_rows if along == 1 else along])
+                code.prefetch(
+                    code.offset(
+                        left, dtype, linear(later, [self.tile_rows * (1 + (along != 1))], [down])
+                    )
+                )
+
+        if self._is_tiny:
+            for known in range(steps):
+                add_products(known)
+        else:
+            with self._set_bits(code, bits) if bits else code.loop(0, steps) as k:
+                add_products(k)
+        self.park(code, tile, [total.get() for totals in sums for total in totals])
+
+    @contextmanager
+    def _set_bits(self, code: Function, bits: str) -> Iterator[Reg]:
+        """A loop over the steps at which some row of the tile is not zero."""
+        view = self.buffer.inputs[2]
+        with code.loop(0, view.shape[1]) as word:
+            places = (linear(0, [i, word], view.strides) for i in range(self.tile_rows))
+            words = [code.load(code.offset(bits, _WORD, place), _WORD) for place in places]
+            rest = Variable(functools.reduce(operator.or_, words))
+            code.label(top := code.fresh())
+            with code.when((now := rest.get()).differs(0), then=top):
+                rest.set(now & (now - 1))
+                lowest = code.new(code.call("llvm.cttz.i64", "i64", [str(now), "i1 true"]), INDEX)
+                yield linear(lowest, [word], [64])
+
+
+class NonZeros(Head):
+    """For a matrix (m, k), words of shape (m, ⌈k / 64⌉) with a bit set for each entry but 0."""
+
+    def tile_shape(self) -> tuple[int, int]:
+        return 1, 1
+
+    def cost(self) -> float:
+        return 128
+
+    def value(self, memory: Memory, row: Index, vector: Index, at: list[Index]) -> Reg:
+        code, (x,), width = memory.code, self.buffer.inputs, self.width
+        length, first = x.shape[1], linear(0, at[1:], [64])
+        words = Variable(code.literal(0, _WORD, width))
+        if x.strides[0] == 1:  # Each lane is a row, and gains one bit at a time.
+            with code.loop(0, code.least(linear(length, [first], [-1]), 64)) as bit:
+                found = memory.load(x, [at[0], linear(first, [bit], [1])], 0, width).differs(0)
+                flag = code.literal(1, _WORD) << code.index(bit).bits_as(_WORD)
+                words.set(found.choose(words.get() | flag, words.get()))
+            return words.get()
+        with code.loop(0, code.least(linear(self.length, at[:1], [-1]), width)) as lane:
+            word, lanes = code.literal(0, _WORD), self.target.lanes
+            for start in range(0, 64, lanes):
+                column = linear(start, [first], [1])
+                inside = memory.lanes_below(length, column, lanes) if length % 64 else None
+                found = memory.load(x, [linear(at[0], [lane], [1]), column], 1, lanes, inside)
+                packed = code.name(f"bitcast {found.differs(0)} to i{lanes}")
+                word |= code.new(f"zext i{lanes} {packed} to i64", _WORD) << start
+            here = code.vector(range(width)).equals(lane)
+            words.set(here.choose(word.spread(width), words.get()))
+        return words.get()

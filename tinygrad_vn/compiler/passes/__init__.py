@@ -1,0 +1,1 @@
+"""From a graph to kernels with their memory: `graph`, `layout`, `fusion`, `memory`."""

@@ -1,0 +1,125 @@
+"""Buffers, which hold entries, and views, which rearrange them for free."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from ...engine.ops import Shape
+from .graph import spelt_out
+from .target import ceil_div, dense_strides
+
+Kind = Literal[
+    "input",
+    "constant",
+    "map",
+    "window",
+    "matmul",
+    "nonzeros",
+    "reduce",
+    "transpose",
+    "rows",
+    "call",
+]
+
+
+@dataclass(eq=False, repr=False)
+class Buffer:
+    """One array of a compiled program. Computed buffers have no axes of length 1."""
+
+    kind: Kind
+    shape: Shape
+    dtype: np.dtype[Any]
+    strides: Shape  # In entries.
+    axis: int = -1  # The one that lies along vectors.
+    inputs: tuple["View", ...] = ()
+    function: str = ""  # Of a map or a reduction: the name of a ufunc, "cast", "where" or "merge".
+    bounds: tuple[tuple[int, int], ...] = ()  # Of a window: along each axis, where it is not 0.
+    filled: float = 1  # Of an input or a product: the share of entries on the left that are not 0.
+    data: np.ndarray[Any, Any] | None = None  # Of a constant.
+    call: Callable[..., Any] | None = None
+    padded: bool = True  # Whether whole vectors may be written past the end of a row.
+    # Where it lives: which base address in the plan's table, and how many bytes past it.
+    slot: int | None = None
+    offset: int = 0
+    foreign: bool = False  # In the caller's memory, where nothing past its entries may be touched.
+    varies: bool = field(default=False, init=False)  # From one step of a loop to the next.
+
+    @property
+    def view(self) -> "View":
+        return View(self, self.shape, self.strides)
+
+    @property
+    def is_elementwise(self) -> bool:
+        return self.kind in ("map", "window")
+
+    @property
+    def is_literal(self) -> bool:
+        """A single constant, which is written into the code."""
+        return self.kind == "constant" and not self.shape
+
+    @property
+    def nbytes(self) -> int:
+        """Its room, in whole cache lines, with one more to cover the last vector."""
+        span = 1 + sum((n - 1) * step for n, step in zip(self.shape, self.strides, strict=True))
+        vector = min(16, 1 << (max(self.shape, default=1) - 1).bit_length()) - 1
+        return ceil_div((span + vector) * self.dtype.itemsize, 64) * 64
+
+
+class View(NamedTuple):
+    """Entry (i, j, …) is `start + i · strides[0] + j · strides[1] + …` entries into `buffer`."""
+
+    buffer: Buffer
+    shape: Shape
+    strides: Shape
+    start: int = 0
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.buffer.dtype
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def pick(self, axes: Any) -> "View":
+        """These axes in this order. Those left out stay at index 0."""
+        shape, strides = (tuple(of[i] for i in axes) for of in (self.shape, self.strides))
+        return View(self.buffer, shape, strides, self.start)
+
+    def squeezed(self) -> "View":
+        return self.pick([i for i, n in enumerate(self.shape) if n != 1])
+
+    def broadcast(self, shape: Shape) -> "View":
+        own = [step * (n != 1) for n, step in zip(self.shape, self.strides, strict=True)]
+        return View(self.buffer, shape, (*[0] * (len(shape) - len(own)), *own), self.start)
+
+    def reshaped(self, shape: Shape) -> "View | None":
+        """None if the entries would have to move."""
+        core = self.squeezed()
+        if core.shape == tuple(n for n in shape if n != 1):
+            steps = iter(core.strides)
+            strides = tuple(0 if n == 1 else next(steps) for n in shape)
+        elif core.strides == dense_strides(core.shape):
+            strides = dense_strides(shape)
+        else:
+            return None
+        return View(self.buffer, shape, strides, self.start)
+
+    def sliced(self, index: tuple[Any, ...]) -> "View":
+        """For a valid index of integers, slices, None and `...`."""
+        shape, strides, start, axis = [], [], self.start, 0
+        for part in spelt_out(index, len(self.shape)):
+            if part is None:
+                shape.append(1)
+                strides.append(0)
+                continue
+            chosen = range(self.shape[axis])[part]
+            if isinstance(chosen, range):
+                shape.append(len(chosen))
+                strides.append(chosen.step * self.strides[axis])
+                chosen = chosen.start
+            start, axis = start + chosen * self.strides[axis], axis + 1
+        return View(self.buffer, tuple(shape), tuple(strides), start)

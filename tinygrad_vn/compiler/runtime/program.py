@@ -1,0 +1,203 @@
+"""A compiled recording, and the moving of data in and out of it. `jit` and `fit` both run these."""
+
+import threading
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from ...engine.op import Call, Op
+from ...engine.payload import simplest
+from ...engine.storage import store_grad
+from ...engine.value import Value
+from ..errors import Uncompilable
+from ..passes.graph import Cell
+from ..passes.memory import Array
+from ..trace import recording as r
+from .bindings import Binding, settled_test
+from .plan import Plan
+
+# Given the inputs, the `Value` arguments, the output arrays in reverse, and the results so far.
+Reader = Callable[[Sequence[Any], Sequence[Value], Any, list[Any]], Any]
+
+
+def _no_gradient(*_: Any) -> None:
+    raise RuntimeError(
+        "cannot go backward through the result of a compiled function, which keeps no graph. "
+        "Call backward inside the function, or use tg.grad, under which it runs uncompiled."
+    )
+
+
+_COMPILED = Call(Op("compiled", abs, _no_gradient, kind="opaque"), (Value(0.0),), (0.0, 0.0), {})
+_ALARM = "a check on its numbers failed, as for a label out of range or a very large integer"
+
+
+class Program:
+    """Runs a recording. Where it raises `Uncompilable`, nothing has changed.
+
+    Attributes:
+        checks, holds: Whether all that the function reads is still as it was recorded.
+        leaves: The values that the function reaches by itself, and not as arguments.
+    """
+
+    def __init__(self, recording: r.Recording) -> None:
+        self.plan = plan = Plan(recording.graph)
+        self.checks, self.holds = recording.checks, recording.holds
+        self.leaves = recording.leaves.keys() - recording.passed
+        self.uses, self._lock = 0, threading.Lock()
+        self._live, self._arrays = recording.live, [x for _, x in recording.reads.arrays]
+        self._inputs = [
+            plan.array_of(x.node) if type(x.node) is Cell else None for x in recording.inputs
+        ]
+        self._like_result = recording.like_result
+        self._readers = [self._reader(result) for result in recording.results]
+        self._outputs = [(x.shape, x.dtype) for x in recording.graph.outputs]
+        self._steps_done = plan.array_of(count) if (count := recording.steps_done) else None
+        self._dtypes = [(value, value.dtype) for value in self.leaves]
+
+        bound = {value: self._bind(value, leaf) for value, leaf in recording.leaves.items()}
+        self._passed = [bound.pop(value, []) for value in recording.passed]
+        self._bindings = [x for pair in bound.values() for x in pair]
+        self._changing = [x for x in self._bindings if x.changes]
+        self._never_lent = [x for x in self._changing if not x.lends]
+        self._is_settled = settled_test(self._bindings)
+
+    def _bind(self, value: Value, leaf: r.Leaf) -> list[Binding]:
+        plan, fields = self.plan, ((True, leaf.data), (False, leaf.grad))
+        pair = [Binding(value, i, x, plan.array_of(x.cell), plan.reads(x.cell)) for i, x in fields]
+        return [x for x in pair if x.read or x.changes]
+
+    def has_dtypes(self) -> bool:
+        """Whether the leaves still have the dtypes that were compiled for."""
+        return all(value.dtype == dtype for value, dtype in self._dtypes)
+
+    def _fetch_leaves(self, inputs: Sequence[Any], values: Sequence[Value]) -> None:
+        if not self.has_dtypes():
+            self.holds = lambda: False
+            raise Uncompilable("a value has changed its dtype", "call", expected=True)
+        bindings = [*self._bindings]
+        for pair, value in zip(self._passed, values, strict=True):
+            for x in pair:
+                x.value = value
+                x.forget()
+            bindings += pair
+        arrays = [x for x in (*inputs, *self._arrays) if isinstance(x, np.ndarray)]
+        for x in bindings:
+            held = x.held_array()
+            if held is not None and any(np.may_share_memory(held, array) for array in arrays):
+                raise Uncompilable(
+                    "it updates an array that it also has under another name", "call"
+                )
+            x.before()
+
+    def __call__(self, inputs: Sequence[Any], values: Sequence[Value] = ()) -> Any:
+        """The results of one call, for these traced arguments and `Value` arguments."""
+        if self._live:
+            inputs = [*inputs, *(place.get() for place in self._live)]
+        with self._lock:
+            if not (settled := not values and self._is_settled()):
+                self._fetch_leaves(inputs, values)
+            ported = []
+            for cell, x in zip(self._inputs, inputs, strict=False):
+                if cell is None:
+                    ported.append(x)
+                else:
+                    cell[...] = x
+            plan, outputs = self.plan, None
+            try:
+                if plan.once:
+                    plan.once()
+                else:
+                    outputs = [np.empty(shape, dtype) for shape, dtype in self._outputs]
+                    plan.run([array.ctypes.data for array in ported + outputs])
+                    outputs.reverse()
+                if plan.alarm():
+                    raise Uncompilable(_ALARM, "call")
+                for x in self._never_lent if settled else self._changing:
+                    x.after(lend=True)
+            except BaseException:
+                self._forget()
+                raise
+            for pair in self._passed:
+                for x in pair:
+                    if x.changes:
+                        x.after(lend=False)
+            self.uses += 1
+            results: list[Any] = []
+            for read in self._readers:
+                results.append(read(inputs, values, outputs, results))
+            return self._like_result(results)
+
+    def repeat(self, arrays: Sequence[Array], steps: int) -> list[Array]:
+        """Take steps on these ports, and give each result stacked over them.
+
+        It stops short of a step that Python has to take, so there may be fewer results.
+        """
+        with self._lock:
+            if not self._is_settled():
+                self._fetch_leaves(arrays, ())
+            outputs = [np.empty((steps, *shape), dtype) for shape, dtype in self._outputs]
+            count = self._steps_done
+            try:
+                if count is not None:
+                    count.fill(0)
+                try:
+                    self.plan.run([array.ctypes.data for array in (*arrays, *outputs)], steps)
+                except Uncompilable:
+                    if count is None:
+                        raise
+                done = steps if count is None else int(count)
+                for x in self._changing if done else ():
+                    x.after(lend=True)
+            except BaseException:
+                self._forget()
+                raise
+            self.uses += done
+            return outputs if done == steps else [x[:done] for x in outputs]
+
+    def _forget(self) -> None:
+        """After an interruption, a cell may hold newer numbers than its leaf."""
+        for x in self._bindings:
+            x.forget()
+
+    def _reader(self, result: r.Result) -> Reader:
+        """A function that makes one item of the result anew."""
+        match result:
+            case r.Fixed(item, copied):
+                return (lambda *_: item.copy()) if copied else lambda *_: item
+            case r.Again(position):
+                return lambda inputs, values, outputs, earlier: earlier[position]
+            case r.Given(position, is_value):
+                return lambda inputs, values, *_: (values if is_value else inputs)[position]
+            case r.OfLeaf(value, attribute):
+                find = self._reader(value)
+                return lambda *call: getattr(find(*call), attribute)
+            case r.ViewOf(viewed, moves):
+                fetch = self._reader(viewed)
+                return lambda *call: reduce(lambda x, move: move(x), moves, fetch(*call))
+            case r.NewValue(like, data, grad):
+                return _value_reader(like, self._reader(data), self._reader(grad))
+            case r.Computed(None, _):
+                return lambda inputs, values, outputs, _: outputs.pop()
+        assert result.cell is not None
+        array = self.plan.array_of(result.cell)
+        if isinstance(result.example, np.ndarray):
+            return lambda *_: array.copy()
+        return (
+            (lambda *_: array[()])
+            if isinstance(result.example, np.generic)
+            else lambda *_: array.item()
+        )
+
+
+def _value_reader(like: Value, data: Reader, grad: Reader) -> Reader:
+    tracked, label = like.tracked, like.label
+    call = _COMPILED if like.op else None
+
+    def read(*given: Any) -> Value:
+        value = Value.wrap(simplest(data(*given)), call, tracked)
+        store_grad(value, grad(*given))
+        return value if label is None else value.named(label)
+
+    return read

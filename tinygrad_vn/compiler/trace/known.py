@@ -1,0 +1,69 @@
+"""What the compiler understands. A function that uses anything else runs uncompiled."""
+
+import abc
+import argparse
+import collections
+import contextlib
+import decimal
+import enum
+import fractions
+import types
+import typing
+from typing import Any
+
+import numpy as np
+
+from ...engine.dispatch import NUMPY_FUNCTIONS, name_of
+
+PACKAGE = __name__.split(".")[0]
+
+# Objects that cannot change, and lead to nothing that can.
+CONSTANTS = (
+    *(bool, int, float, complex, str, bytes, range, slice, frozenset, types.NoneType),
+    *(types.EllipsisType, decimal.Decimal, fractions.Fraction),
+    *(np.generic, np.dtype, np.ufunc, np.finfo, np.iinfo),
+)
+CONTAINERS = (list, tuple, dict, set, collections.deque, types.MappingProxyType)
+
+# Classes of other people's that hold no state but items and attributes.
+PLAIN_CLASSES = {
+    *(object, type, abc.ABC, typing.Generic, contextlib.ContextDecorator, enum.Enum, enum.IntEnum),
+    *(types.SimpleNamespace, argparse.Namespace, *argparse.Namespace.__mro__),
+    *(collections.OrderedDict, collections.defaultdict, collections.Counter),
+    *(*enum.IntEnum.__mro__, *enum.StrEnum.__mro__, *CONSTANTS, *CONTAINERS),
+}
+
+# Modules whose functions depend on their arguments alone, apart from the names listed. Those draw
+# random numbers, use files or clocks, or could tell a stand-in from the array that it stands for.
+PURE_MODULES = {
+    module: set(exceptions.split())
+    for module, exceptions in {
+        "builtins": "open input eval exec globals locals __import__ id hash type hasattr dir",
+        "numpy": "random load save savez savez_compressed loadtxt savetxt genfromtxt fromfile "
+        "fromregex memmap datetime64 seterr shares_memory may_share_memory",
+        "scipy": "stats io datasets optimize sparse",
+        "collections": "abc",
+        PACKAGE: "datasets plot set_num_threads",
+        **dict.fromkeys(["math", "cmath", "operator", "_operator", "itertools", "copy"], ""),
+        **dict.fromkeys(
+            ["functools", "_functools", "_collections", "dataclasses", "contextlib", "reprlib"], ""
+        ),
+        **dict.fromkeys(["abc", "enum", "numbers", "types", "typing", "decimal", "fractions"], ""),
+    }.items()
+}
+
+_SIZED_BY_DATA = {np.nonzero, np.flatnonzero, np.argwhere}
+_SIZED_BY_SHAPES = {
+    *(f"linalg.{x}" for x in ("eigh", "eigvalsh", "svd", "svdvals", "qr", "pinv", "cond")),
+    *(f"fft.{x}{y}" for x in ("fft", "ifft", "rfft", "irfft") for y in ("", "2", "n")),
+    *("fft.fftshift", "fft.ifftshift", "partition", "unwrap", "angle", "i0", "choose"),
+    *("nanmax", "nanmin", "nanprod", "nanvar", "nanstd", "nanmedian", "nancumsum", "nancumprod"),
+}
+
+
+def has_fixed_shape(function: Any) -> bool:
+    """Whether the shapes and dtypes of its inputs decide those of a NumPy function's result."""
+    if isinstance(getattr(function, "__self__", function), np.ufunc):
+        return True
+    known = function in NUMPY_FUNCTIONS and function not in _SIZED_BY_DATA
+    return known or name_of(function) in _SIZED_BY_SHAPES

@@ -1,0 +1,112 @@
+"""Taking pieces out of an array and putting pieces together. Each is the other's derivative."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .op import Op
+from .ops import Shape, shape_of
+
+Index = tuple[Any, ...]
+
+
+class Patches:
+    """A gradient that is still in pieces: each of `parts` is to be added at its index.
+
+    A loop over the n rows of an array gives that array n shares. Made whole one by one, they
+    would cost n arrays of zeros. Kept in pieces, they cost one.
+    """
+
+    def __init__(self, part: Any, index: Index, shape: Shape) -> None:
+        self.parts, self.indices, self.shape, self.dtype = [part], [index], shape, part.dtype
+        self.dense: Any = None  # The sum of the shares that came whole.
+
+
+def add(total: Any, share: Any) -> Any:
+    """The sum of two shares, either of which may be in pieces."""
+    if type(total) is not Patches:
+        return add(share, total) if type(share) is Patches else total + share
+    if type(share) is Patches:
+        total.parts += share.parts
+        total.indices += share.indices
+    else:
+        total.dense = share if total.dense is None else total.dense + share
+    return total
+
+
+def whole(total: Any) -> Any:
+    """A sum of shares as one array."""
+    if type(total) is not Patches:
+        return total
+    placed = SCATTER(*total.parts, indices=tuple(total.indices), shape=total.shape)
+    return placed if total.dense is None else placed + total.dense
+
+
+def _leader(indices: Sequence[Index]) -> Any:
+    """A part of an index that is an operand applies the op, as an input would."""
+    for index in indices:
+        for part in index:
+            if hasattr(part, "apply_op"):
+                return part
+    return None
+
+
+def _index(x: Any, index: Index) -> Any:
+    if (leader := _leader([index])) is not None:
+        return leader.apply_op(INDEX, (x,), {"index": index})
+    return np.asarray(x)[index]
+
+
+def _scatter(*parts: Any, indices: Sequence[Index], shape: Shape) -> Any:
+    if (leader := _leader(indices)) is not None:
+        return leader.apply_op(SCATTER, parts, {"indices": indices, "shape": shape})
+    out = np.zeros(shape, np.asarray(parts[0]).dtype)
+    for part, index in zip(parts, indices, strict=True):
+        if np.ndarray in map(type, index):
+            np.add.at(out, index, part)  # An entry that was picked twice gets both shares.
+        else:
+            out[index] += part
+    return out
+
+
+class _Assembly(Op):
+    """Puts any number of inputs in their places. Its rule is not handed all of them for each."""
+
+    def share(self, i: int, g: Any, seen: Sequence[Any], params: dict[str, Any]) -> Any:
+        return self.rules[0](i, g, **params)  # type: ignore[misc, operator]
+
+
+def _along(axis: int, part: Any) -> Index:
+    return (*[slice(None)] * axis, part)
+
+
+INDEX: Op = Op(
+    "index",
+    _index,
+    lambda g, out, x, index: Patches(g, index, shape_of(x)),
+    kind="move",
+    selects=[0],
+)
+SCATTER: Op = _Assembly(
+    "scatter_add",
+    _scatter,
+    lambda i, g, *_, indices, shape: INDEX(g, index=indices[i]),
+    kind="opaque",
+    linear=True,
+    variadic=True,
+)
+STACK: Op = _Assembly(
+    "stack",
+    lambda *parts, axis: np.stack(parts, axis),
+    lambda i, g, *_, axis: INDEX(g, index=_along(axis, i)),
+    kind="move",
+    variadic=True,
+)
+CONCATENATE: Op = _Assembly(
+    "concatenate",
+    lambda *parts, axis, edges: np.concatenate(parts, axis),
+    lambda i, g, *_, axis, edges: INDEX(g, index=_along(axis, slice(edges[i], edges[i + 1]))),
+    kind="move",
+    variadic=True,
+)

@@ -1,0 +1,653 @@
+"""`Sequential`: a stack of layers that can be trained, scored, explained and saved."""
+
+import os
+import secrets
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from .. import optim
+from ..checks import choice, number, whole_number
+from ..compiler import Compiled, Loop
+from ..engine.errors import anywhere
+from ..engine.mode import differs_each_time, no_grad
+from ..engine.operand import Operand
+from ..engine.ops import ASTYPE, Shape
+from ..engine.payload import copy_of
+from ..engine.value import Value
+from . import data as rows_of
+from . import saving, summary
+from .batches import Batches
+from .callbacks import Callback, as_callback
+from .data import Array, Data, as_numbers, batch_shape, column_names, in_blocks
+from .divergence import DivergenceError, likely_cause
+from .layers import Dense, Standardize, sample_shape, weights_of
+from .module import Module, building, training_mode
+from .objective import Objective, class_numbers, encode
+from .state import Snapshot, undone_on_error
+from .training import Training
+from .usage import require_instance, usage
+from .weights import Weights
+
+if TYPE_CHECKING:
+    from ..chain_rule import Drawing, Explanation, Page
+    from ..chain_rule.networks.flow import GradientFlow
+
+_SCORING_ROWS = 256
+_WORTH_COMPILING = 10**9  # Products of a weight and an input.
+_building = threading.RLock()  # Several threads may give a new model its first data at once.
+
+
+class _Kept(dict[Any, Any]):
+    """Compiled code, which a copy or a pickle of the model leaves behind."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Kept, ()
+
+
+class Sequential(Module):
+    """A model whose layers run one after another.
+
+    Args:
+        layers: More can follow with `add`.
+        input_shape: The shape of one sample. Without it, the first data decides.
+        seed: Fixes the starting weights, the shuffling and the dropout masks.
+        dtype: float32 or float64.
+
+    Attributes:
+        history: For the latest `fit`, each figure's list over the epochs.
+        classes: The label of each class, if labels are anything but 0, 1, 2, …
+        feature_names: The columns that the model was first fitted on, if they had names.
+        target_name: The column that it predicts, for the command line.
+        readings: How the training table's columns were read, as plain data, for the command line.
+    """
+
+    _records = (
+        *Module._records,
+        *("history", "objective", "optimizer", "classes", "feature_names", "target_name"),
+        *("readings", "_epochs_done", "_shapes", "_kept"),
+    )
+    # What the ready-made models do differently, along with the methods at the end.
+    _output_label, _verbose = "ŷ", True
+    _flat_output = False  # Whether one output for each sample has shape (m,) and not (m, 1).
+
+    @usage("Sequential([Dense(8, 'relu'), Dense(1)], input_shape=(3,))")
+    def __init__(
+        self,
+        layers: Iterable[Module] = (),
+        *,
+        input_shape: Any = None,
+        seed: int | None = None,
+        dtype: Any = "float32",
+    ) -> None:
+        self.dtype: np.dtype[Any] = copy_of([0], dtype).dtype
+        self.seed = secrets.randbits(48) if seed is None else whole_number("seed", seed, least=0)
+        self.input_shape = sample_shape(input_shape)
+        self.layers: list[Module] = []
+        self.history: dict[str, list[float]] = {}
+        self.objective: Objective | None = None
+        self.optimizer: optim.Optimizer | None = None
+        self.classes: Array | None = None
+        self.feature_names: list[str] | None = None
+        self.target_name: str | None = None
+        self.readings: dict[str, Any] | None = None
+        self._epochs_done, self._kept = 0, _Kept()
+        self._shapes: list[Shape] = []  # Of one sample after each layer, once they are built.
+        self._arguments = (), {}  # `config` has no use for them, and they may not pickle.
+        self._arrange([layers] if isinstance(layers, Module) else list(layers))
+
+    # The stack of layers.
+
+    def add(self, layer: Module) -> Self:
+        """Put `layer` after the others. A model as a layer adds its own layers, shared with it."""
+        self._arrange([*self.layers, layer], keep=len(self._shapes))
+        return self
+
+    def build(self, input_shape: Any, rng: np.random.Generator | None = None) -> None:
+        """Make the weights now, for samples of `input_shape`, and not when data first comes."""
+        if not self.layers:
+            raise ValueError("this model has no layers yet; add some, such as Dense(10)")
+        if not self._shapes:
+            with _building:
+                if not self._shapes:
+                    self._arrange(self.layers, shape=sample_shape(input_shape))
+
+    def _arrange(self, layers: list[Module], keep: int = 0, shape: Shape | None = None) -> None:
+        """Take these layers, of which the first `keep` are known to fit, and build what can be."""
+        differs_each_time("builds a model")
+        for layer in layers[keep:]:
+            require_instance(layer)
+            if not isinstance(layer, Module):
+                raise TypeError(
+                    f"a layer is a tg.nn.Module, such as Dense(10), not {layer!r}. An activation "
+                    'goes inside its layer: Dense(10, "relu").'
+                )
+        shape = self.input_shape or shape or (layers[0].input_shape if layers else None)
+        layers = [inner for layer in layers for inner in _unpacked(layer)]
+        with undone_on_error(layers[keep:]):
+            shapes = self._built_shapes(layers, keep, shape) if shape else []
+        self.layers, self.input_shape = layers, shape
+        for position, layer in enumerate(self.weighted_layers(), 1):
+            if isinstance(layer, Dense):
+                layer.set_place(position, self._output_label if layer is layers[-1] else None)
+        self._kept.clear()
+        self._shapes = shapes  # Last, since other threads take this to mean that all is ready.
+
+    def _built_shapes(self, layers: list[Module], keep: int, input_shape: Shape) -> list[Shape]:
+        shapes = self._shapes[:keep]
+        for i, layer in enumerate(layers[keep:], keep):
+            shape = shapes[-1] if shapes else input_shape
+            if layer.input_shape not in (None, shape):
+                raise ValueError(
+                    f"layer {i + 1} has input_shape={layer.input_shape}, but gets shape {shape}"
+                )
+            builder = building(self.dtype, np.random.default_rng([self.seed, 0, i]))
+            with no_grad(), training_mode(False), builder, np.errstate(all="ignore"):
+                shapes.append(layer(Value.wrap(np.zeros((2, *shape), self.dtype))).shape[1:])
+        return shapes
+
+    def _require_built(self) -> None:
+        if not self._shapes:
+            raise ValueError(
+                "this model has no weights yet: fit it first, or give it layers and an input_shape"
+            )
+
+    @property
+    def output_shape(self) -> Shape:
+        """The shape of the output for one sample."""
+        self._require_built()
+        return () if self._flat_output and self._shapes[-1] == (1,) else self._shapes[-1]
+
+    def config(self) -> dict[str, Any]:
+        """Whatever a model's own constructor takes, what it comes to is a stack of layers."""
+        settings = {"input_shape": self.input_shape, "seed": self.seed, "dtype": self.dtype.name}
+        return {"layers": self.layers, **settings}
+
+    def summary(self) -> None:
+        """Print each layer with its activation, its output shape and its number of parameters."""
+        print(summary.table(self.layers, self._shapes, self.count_params()))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.layers!r}, input_shape={self.input_shape})"
+
+    # The weights.
+
+    def weighted_layers(self) -> list[Module]:
+        """The layers that have weights. A weight's name counts these, from 1."""
+        return [layer for layer in self.layers if weights_of(layer)]
+
+    @property
+    def weights(self) -> Weights:
+        """Every single weight by name, to read or assign: `model.weights["w2_1_3"] = 0.5`."""
+        layers = enumerate(self.weighted_layers(), 1)
+        return Weights({f"{k}{i}": w for i, layer in layers for k, w in weights_of(layer).items()})
+
+    def get_weights(self) -> list[Array]:
+        """Copies of the weights: for each layer the (inputs, units) matrix, then the bias."""
+        self._require_built()
+        return [np.array(value.payload) for value in self.weights.tensors.values()]
+
+    def set_weights(self, arrays: Sequence[Any]) -> None:
+        """Set all weights, given as `get_weights` gives them. If one does not fit, none is set."""
+        self._require_built()
+        self.weights.assign(arrays)
+
+    def count_params(self) -> int:
+        """The number of single weights, biases included."""
+        self._require_built()
+        return sum(value.size for value in set(self.weights.tensors.values()))
+
+    # The forward pass.
+
+    def forward(self, x: Value) -> Value:
+        for layer in self.layers:
+            x = layer(x)
+        if x.label is None and x.op is not None:
+            x.label = self._output_label
+        return x.reshape(len(x)) if not self.output_shape else x
+
+    def __call__(self, x: Any, training: bool | None = None) -> Value:
+        """The forward pass as a `Value`, for a batch (m, *input_shape) or for one sample.
+
+        Args:
+            training: True turns dropout on.
+        """
+        if not isinstance(x, Value):
+            data = x if isinstance(x, Operand) else as_numbers("x", self._in_fitted_order(x))
+            x = Value(data, label="x", requires_grad=False, dtype=self.dtype)
+        shape, single = batch_shape(x.shape, self.input_shape)
+        self.build(shape[1:])
+        rows = x if x.shape == shape else x.reshape(shape)
+        rows = rows if rows.dtype == self.dtype else rows.astype(self.dtype)
+        if not rows.tracked:
+            rows.label = x.label
+        if training is None:
+            out = self.forward(rows)
+        else:
+            with training_mode(training):
+                out = self.forward(rows)
+        return out[0] if single else out
+
+    def _on_rows(self, rows: Any) -> Value:
+        """The forward pass on checked rows, which are not copied if they have the right dtype."""
+        return self.forward(Value.wrap(ASTYPE(rows, dtype=self.dtype)).named("x"))
+
+    def _through(self, rows: Array, forward: Callable[[Array], Value]) -> Iterator[Array]:
+        widest = max(map(np.prod, [rows.shape[1:], *self._shapes]))
+        for block in in_blocks(rows, 2**20 * rows[0].size // widest):
+            with no_grad(), training_mode(False):
+                out = forward(block).payload
+            yield out
+
+    def _loop(self, step: Callable[..., Any], jit: bool | None) -> Loop:
+        """The loop for `step`. It keeps its compiled code, and notices when that is out of date."""
+        return self._kept.get((step, jit)) or self._kept.setdefault((step, jit), Loop(step, jit))  # type: ignore[no-any-return]
+
+    # Predicting and scoring.
+
+    def predict(self, X: Any, *, verbose: object = None) -> Array:
+        """The outputs, values or probabilities, of shape (m, *output_shape).
+
+        It prints nothing. `verbose` is accepted, here and in `evaluate`, so that Keras code runs.
+        """
+        size, one_row = self._kept.get(id(self), (-1, None))
+        if type(X) is np.ndarray and X.size == size and X.dtype.kind in "fiu":
+            return one_row(X)  # type: ignore[no-any-return]
+        rows, single = self._features(X)
+        if len(rows) == 1:
+            new = rows.size, Compiled(self._predict_one, library_only=True)
+            return self._kept.setdefault(id(self), new)[1](rows[0] if single else rows)  # type: ignore[no-any-return]
+        count = self.count_params()
+        # A compiled loop may skip the zeros in the data, which is right only for finite weights.
+        if len(rows) * count >= _WORTH_COMPILING and Snapshot([self]).is_finite():
+            # Weights too many for the cache are worth more rows each time that they are fetched.
+            batches = Batches(len(rows), _SCORING_ROWS * (4 if count > 10**6 else 1))
+            loop, cuts = self._loop(_predict_step, None), batches.between(0, batches.per_epoch)
+            loop.restart()
+            parts = [loop.run([self], [rows], cut)[0] for cut in cuts]
+            return np.concatenate([part.reshape(-1, *self.output_shape) for part in parts])
+        return np.concatenate([*self._through(rows, self._on_rows)])
+
+    def _predict_one(self, x: Any) -> Any:
+        """Compiled, since on one row Python's overhead is ten times the arithmetic."""
+        if anywhere(~(abs(x.astype(np.float64)) <= float(np.finfo(self.dtype).max))):
+            self._features(x)  # It names the bad entry.
+        with no_grad():
+            return self(x, training=False).payload
+
+    def classify(self, X: Any, threshold: float = 0.5) -> Array:
+        """The label of each sample, of shape (m,).
+
+        With one output, a probability of at least `threshold` means the second class. With
+        several, the largest wins.
+        """
+        threshold = number("threshold", threshold)
+        outputs = self.predict(X)
+        if self.objective and not self._classifies:
+            raise ValueError("this model predicts values, not classes; use predict")
+        single = outputs.shape == self.output_shape
+        numbers = class_numbers(outputs[None] if single else outputs, threshold)
+        labels = numbers if self.classes is None else np.asarray(self.classes)[numbers]
+        return labels[0] if single else labels  # type: ignore[no-any-return]
+
+    def evaluate(
+        self,
+        X: Any,
+        y: Any,
+        batch_size: int | None = None,
+        *,
+        sample_weight: Any = None,
+        verbose: object = None,
+    ) -> dict[str, float]:
+        """The loss and the metrics over all rows. `batch_size` changes only the memory used."""
+        size = None if batch_size is None else whole_number("batch_size", batch_size)
+        return self._score(self._data(X, y, sample_weight, self.classes)[0], False, size)
+
+    def _score(self, data: Data, jit: bool | None, size: int | None = None) -> dict[str, float]:
+        rows, objective = len(data.X), self._objective
+        # Batches of one size need only one compiled step.
+        even = (n for n in range(_SCORING_ROWS, _SCORING_ROWS // 2, -1) if rows % n == 0)
+        batches, loop = (
+            Batches(rows, size or next(even, _SCORING_ROWS)),
+            self._loop(_score_step, jit),
+        )
+        results = batches.run(loop, [self, objective], data.arrays(), 0, batches.per_epoch)
+        figures = objective.combine(np.stack(results, -1, dtype=np.float64), batches.sizes)
+        return dict(zip(objective.names, figures.tolist(), strict=True))
+
+    # Checking data against the model.
+
+    @property
+    def _objective(self) -> Objective:
+        if self.objective is None:
+            raise ValueError("this model has no loss yet; call model.compile(loss=…, optimizer=…)")
+        return self.objective
+
+    @property
+    def _classifies(self) -> bool:
+        return self._objective.classifies(self.layers[-1])
+
+    def _in_fitted_order(self, X: Any) -> Any:
+        return rows_of.in_order(X, self.feature_names)
+
+    def _features(self, X: Any) -> tuple[Array, bool]:
+        rows, single = rows_of.features(self._in_fitted_order(X), self.input_shape, self.dtype)
+        self.build(rows.shape[1:])
+        return rows, single
+
+    def _data(
+        self, X: Any, y: Any, sample_weight: Any, classes: Array | None, learning: bool = False
+    ) -> tuple[Data, Array | None]:
+        """Checked rows, and the class labels: `classes`, or else those in `y`."""
+        objective = self._objective
+        rows, single = rows_of.features(self._in_fitted_order(X), self.input_shape, self.dtype)
+        given = rows_of.targets(y, len(rows), single)
+        weights = rows_of.row_weights(sample_weight, len(rows), self.dtype)
+        if learning and not self._shapes:
+            self._meet(rows, given)
+            classes = self.classes
+        self.build(rows.shape[1:])
+        objective.check_output(self.layers[-1], self._shapes[-1])
+        if single and given.size not in (1, np.prod(self.output_shape)):
+            raise ValueError(
+                f"X is one sample, but y has shape {np.shape(y)}. Pass that sample's target, as "
+                "in X[0], y[0], or all the rows of both."
+            )
+        if given.dtype.kind == "U" and classes is None and not learning and self._classifies:
+            raise ValueError("y holds text labels, but this model was not fitted on any")
+        encoded, classes = encode(given, self.output_shape, objective, classes, self._classifies)
+        rows_of.require_finite("y", encoded, self.dtype)
+        return Data(rows, encoded, weights), classes
+
+    # Training.
+
+    @usage("model.compile(loss='mse', optimizer='adam', metrics=['mae'])")
+    def compile(
+        self,
+        *,
+        loss: str | Callable[..., Any],
+        optimizer: str | optim.Optimizer = "sgd",
+        metrics: Sequence[str] | None = None,
+    ) -> Self:
+        """Choose what `fit` trains for, and how.
+
+        Args:
+            loss: The name of a function in `tg.losses`, or a function `(prediction, target)`.
+            optimizer: One from `tg.optim`, or "sgd", "adam" or "adamw" with its defaults.
+            metrics: Any of "accuracy", "mse" and "mae".
+        """
+        require_instance(optimizer)
+        if not isinstance(optimizer, optim.Optimizer):
+            optimizer = choice("optimizer", optimizer, optim.BY_NAME)()
+        if optimizer.given_params and set(optimizer.params) != set(self.parameters()):
+            raise ValueError(
+                "fit trains all of the model's parameters, but this optimiser was made for others. "
+                "Leave its params out; to freeze a weight, set its requires_grad to False."
+            )
+        self.objective, self.optimizer = Objective.of(loss, metrics), optimizer
+        return self
+
+    @usage("model.fit(X, y, epochs=10, batch_size=32, lr=0.01)")
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        epochs: int | None = None,
+        batch_size: int | None = None,
+        *,
+        lr: float | None = None,
+        validation_split: float = 0.0,
+        validation_data: Sequence[Any] | None = None,
+        shuffle: bool = True,
+        callbacks: Iterable[Any] | None = None,
+        sample_weight: Any = None,
+        verbose: bool | int | None = None,
+        jit: bool | None = None,
+    ) -> Self:
+        """Train, going on from the current weights. The figures go to `.history`.
+
+        Args:
+            X: The samples, of shape (m, *input_shape).
+            y: Targets in the output's shape, or m labels: class numbers or text.
+            epochs: The passes over the data. For `Sequential`, by default 1.
+            batch_size: The rows in each step. For `Sequential`, by default 32.
+            lr: A new learning rate for the optimiser.
+            validation_split: The fraction of rows, from the end, to score and not train on.
+            validation_data: `(X, y)` to score after each epoch instead.
+            shuffle: Take the rows in a new order in each epoch.
+            callbacks: `Callback`s, or functions `(model, epoch, logs)`.
+            sample_weight: Shape (m,): what to multiply each row's loss by.
+            verbose: Show progress bars, which all but the linear models do by default.
+            jit: Compile the step. By default it is compiled unless it holds code of yours.
+
+        Raises:
+            DivergenceError: The loss blew up. The history and the last good weights are kept.
+        """
+        epochs = None if epochs is None else whole_number("epochs", epochs)
+        batch_size = None if batch_size is None else whole_number("batch_size", batch_size)
+        lr = None if lr is None else number("the learning rate", lr, least=0)
+        callbacks = callbacks if isinstance(callbacks, Iterable | None) else [callbacks]
+        hooks = [as_callback(callback) for callback in callbacks or ()]
+        training: Training | None = None
+
+        def trained(error: BaseException) -> bool:
+            steps_done = training is not None and training.good.steps_done > 0
+            return steps_done or isinstance(error, DivergenceError)
+
+        with undone_on_error([self, self.optimizer], unless=trained):
+            self.feature_names = self.feature_names or column_names(X)
+            data, self.classes = self._data(X, y, sample_weight, self.classes, learning=True)
+            data, validation = self._with_validation(data, validation_split, validation_data)
+            planned, size, optimizer = self._plan(data, epochs, batch_size, lr, hooks)
+            for layer in self.layers:
+                if isinstance(layer, Standardize) and not layer.rows.data:
+                    layer.adapt_to_batches(self._input_of(layer, data.X))
+            optimizer.attach(self.parameters())
+            optimizer.require_steps_left()
+            start = partial(self._training, optimizer, size, shuffle, jit)
+            epochs = epochs or self._default_epochs(planned, data, hooks, start)
+            training = start(data, validation)
+            training.run(epochs, hooks, self._verbose if verbose is None else bool(verbose))
+        return self
+
+    def _training(
+        self,
+        optimizer: optim.Optimizer,
+        size: int,
+        shuffle: bool,
+        jit: bool | None,
+        data: Data,
+        validation: Data | None,
+    ) -> Training:
+        batches = Batches(len(data.X), size, self.seed if shuffle else None, self._epochs_done)
+        self._loop(_score_step, jit).restart()
+        return Training(self, optimizer, data, batches, validation, jit)
+
+    def _with_validation(
+        self, data: Data, fraction: float, given: Sequence[Any] | None
+    ) -> tuple[Data, Data | None]:
+        """The rows to train on, and those to score after each epoch."""
+        if fraction and given is not None:
+            raise ValueError("give validation_split or validation_data, not both")
+        if fraction:
+            labels = data.y if data.y.shape[1:] != self.output_shape else class_numbers(data.y)
+            return rows_of.hold_out(data, fraction, labels if self._classifies else None)
+        if given is None:
+            return data, None
+        if not isinstance(given, tuple | list) or len(given) != 2:
+            raise TypeError("validation_data is a pair: (X, y)")
+        try:
+            return data, self._data(given[0], given[1], None, self.classes)[0]
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"in validation_data, {error}") from None
+
+    def _input_of(self, layer: Module, X: Array) -> Iterator[Array]:
+        """What `layer` gets when the model is given `X`, a block of rows at a time."""
+
+        def before(block: Array) -> Value:
+            x = Value(block, requires_grad=False, dtype=self.dtype)
+            for earlier in self.layers[: self.layers.index(layer)]:
+                x = earlier(x)
+            return x
+
+        return self._through(X, before)
+
+    # Explaining. `describe` imports the means for it, so it is not loaded before it is needed.
+
+    @usage("model.explain(x, y, 'w1_2_1')")
+    def explain(
+        self,
+        x: Any,
+        y: Any,
+        weight: str,
+        *,
+        top: int = 5,
+        lang: str = "en",
+        digits: int = 4,
+        lr: float | None = None,
+        detail: bool = False,
+        training: bool = False,
+    ) -> "Explanation":
+        """The chain rule for one weight, on one sample or a batch. The model does not change.
+
+        The options are those of `tg.explain`.
+
+        Args:
+            weight: "w2_1_3" is layer 2, from node 1 to node 3. Also "b1_3", and "theta_1".
+            lr: The rate in the update line. By default the optimiser's, if that is plain SGD.
+            training: Turn dropout on.
+        """
+        from .describe import networks, trial
+
+        options = {"top": top, "lang": lang, "digits": digits, "detail": detail}
+        self.weights.find(weight)
+        with trial(self, x, y, training) as batch:
+            return networks.explain(batch, weight, lr, **options)
+
+    def explore(
+        self,
+        x: Any,
+        y: Any,
+        *,
+        weights: Iterable[str] = (),
+        sample: int = 1,
+        top: int = 5,
+        lang: str = "en",
+        digits: int = 4,
+        lr: float | None = None,
+        detail: bool = False,
+        training: bool = False,
+    ) -> "Page":
+        """A page on which to click any weight and step through both passes, on a sample or a batch.
+
+        Show it in a notebook, or `.save("page.html")`. The other options are those of `explain`.
+
+        Args:
+            weights: Names that the page must offer, if the model is too large for it to offer all.
+            sample: The row of a batch whose values the nodes show, counted from 1.
+        """
+        from .describe import networks, trial
+
+        options = {"top": top, "lang": lang, "digits": digits, "detail": detail}
+        with trial(self, x, y, training) as batch:
+            return networks.explore(batch, weights, sample, lr, **options)
+
+    def draw(self, highlight: str | None = None, *, lang: str = "en") -> "Drawing":
+        """The network diagram, with the weight named `highlight` and its paths picked out."""
+        from .describe import network_of, networks
+
+        return networks.draw(network_of(self), highlight, lang)
+
+    def gradient_flow(
+        self, x: Any, y: Any, *, lang: str = "en", training: bool = False
+    ) -> "GradientFlow":
+        """Each layer's activations and gradients on a batch, to print or to `.plot()`."""
+        from .describe import networks, trial
+
+        with trial(self, x, y, training) as batch:
+            return networks.gradient_flow(batch, lang)
+
+    # Saving.
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the whole model, with its training state, to one file for `tg.load`."""
+        saving.save(self, path)
+
+    def save_weights(self, path: str | os.PathLike[str]) -> None:
+        """Write the weights, the input scaling and the class names to one file."""
+        saving.save_weights(self, path)
+
+    def load_weights(self, path: str | os.PathLike[str]) -> Self:
+        """Take the weights from a file of `save` or `save_weights`, if all of them fit."""
+        with undone_on_error([self]):
+            saving.load_weights(self, path)
+        return self
+
+    # What the ready-made models do differently.
+
+    def _meet(self, X: Array, y: Array) -> None:
+        """Get ready for the first data. The linear models take their size from it."""
+
+    def _plan(
+        self,
+        data: Data,
+        epochs: int | None,
+        size: int | None,
+        lr: float | None,
+        hooks: list[Callback],
+    ) -> tuple[int, int, optim.Optimizer]:
+        """The epochs, the batch size and the optimiser for one `fit`. It may add to `hooks`."""
+        if self.optimizer is None:
+            raise ValueError("this model has no optimiser; call model.compile(loss=…, optimizer=…)")
+        if lr is not None:
+            self.optimizer.lr = lr
+        return epochs or 1, size or 32, self.optimizer
+
+    def _default_epochs(
+        self, planned: int, data: Data, hooks: list[Callback], start: Callable[..., Training]
+    ) -> int:
+        """How many of the `planned` epochs to take, if the user has not said."""
+        return planned
+
+    def _watched(self) -> list[Value]:
+        """The values to log before every step, for `_keep_watched`."""
+        return []
+
+    def _keep_watched(self, logs: list[Array]) -> None:
+        pass
+
+    def _meet_file(self, record: dict[str, Any], arrays: dict[str, Array]) -> None:
+        """Get ready for the weights in a file, as `_meet` and `_plan` do for data."""
+        self.build(record["input_shape"])
+
+    def _divergence_cause(self, rate: float, data: Data) -> str:
+        first = next(iter(self.weighted_layers()), self.layers[0])
+        return likely_cause(rate, self._input_of(first, data.X))
+
+    def _plain_rate(self) -> float | None:
+        """The rate, if the next step really is w ← w − α ∂L/∂w."""
+        optimizer = self.optimizer
+        plain = type(optimizer) is optim.SGD and not optimizer.momentum
+        return float(optimizer.rate) if optimizer and plain else None
+
+
+def _unpacked(layer: Module) -> list[Module]:
+    """A plain stack as its layers, so that they get the outer model's seed, names and scaling."""
+    if isinstance(layer, Sequential) and type(layer).forward is Sequential.forward:
+        return layer.layers
+    return [layer]
+
+
+def _predict_step(model: Sequential, x: Any) -> list[Any]:
+    with no_grad(), training_mode(False):
+        return [model._on_rows(x).payload]
+
+
+def _score_step(
+    model: Sequential, objective: Objective, x: Any, y: Any, weights: Any = None
+) -> list[Any]:
+    with no_grad(), training_mode(False):
+        return objective.measure(model._on_rows(x), y, weights)[1]
