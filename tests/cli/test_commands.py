@@ -13,6 +13,7 @@ from model_state import blobs
 
 import tinygrad_vn as tg
 from tinygrad_vn.cli import main
+from tinygrad_vn.cli.outputs import RECORD
 from tinygrad_vn.datasets.images import SAMPLE_FOLDER
 from tinygrad_vn.datasets.lesson_tables import FOLDER
 
@@ -21,9 +22,8 @@ LABELS = ["chó", "gà", "mèo"]
 
 
 @pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
+def pets(folder):
     """A working folder with pets.csv, whose rows are sorted by class."""
-    monkeypatch.chdir(tmp_path)
     X, y = blobs(rows=150)
     rows = [
         f"{i},{['ta', 'tây'][i % 2]},{X[i, 0] * 100:.1f},{X[i, 1]:.2f},{LABELS[y[i]]}"
@@ -34,15 +34,6 @@ def folder(tmp_path, monkeypatch):
 
 def write(name, text):
     Path(name).write_text(text, encoding="utf-8")
-
-
-@pytest.fixture
-def run(capsys):
-    def run(*arguments):
-        assert main(list(map(str, arguments))) == 0, capsys.readouterr().err
-        return capsys.readouterr().out.removeprefix("\ufeff")
-
-    return run
 
 
 def parsed(text, separator=","):
@@ -245,7 +236,7 @@ def test_the_demo_needs_no_display_and_saves_what_it_lists():
     assert "Path 3 of 3" in output
     assert float(re.search(r"accuracy ([\d.]+)%", output)[1]) > 90
     saved = {file.name: file.read_bytes() for file in Path("tinygrad-vn-demo").iterdir()}
-    assert sorted(saved) == sorted(output.split("tinygrad-vn-demo:")[1].split())
+    assert sorted(saved) == sorted([RECORD, *output.split("tinygrad-vn-demo:")[1].split()])
     assert b"<svg" in saved["chain_rule.svg"]
     assert saved["digits.png"].startswith(b"\x89PNG")
 

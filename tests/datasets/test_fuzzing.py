@@ -58,6 +58,37 @@ def test_any_file_is_a_finite_table_or_a_table_error(path, content, options):
         assert np.isfinite(read.X).all()
 
 
+CELLS = st.sampled_from(["1", "7", "30", "", "", "2.500", "2.5", "2,5", "5%", "a", "A"])
+
+
+@many
+@given(
+    st.sampled_from(["a;b;c;y", "a;a;2;y", "id;b,c;-d;y"]),
+    st.lists(st.lists(CELLS, min_size=4, max_size=4).map(";".join), min_size=2, max_size=6),
+    OPTIONS,
+)
+def test_the_options_that_an_error_offers_read_the_file(path, names, rows, options):
+    path.write_text("\n".join([names, *rows]), encoding="utf-8")
+    try:
+        read_table(path, **options)
+    except TableError as error:
+        for remedy in error.remedies:
+            read_table(path, **options | remedy)
+
+
+@many
+@given(st.lists(st.lists(CELLS, min_size=3, max_size=3), min_size=1, max_size=5), OPTIONS)
+def test_a_table_read_by_its_own_readings_is_the_same(path, rows, options):
+    path.write_text("\n".join(map(";".join, ["uvw", *rows])), encoding="utf-8")
+    options |= {"header": True, "missing": "mean"}
+    try:
+        table = read_table(path, **options)
+    except TableError:
+        return
+    again = read_table(path, **options, readings=table.readings)
+    assert (again.X.tolist(), again.y.tolist()) == (table.X.tolist(), table.y.tolist())
+
+
 @many
 @given(st.lists(st.tuples(*[st.sampled_from(NUMBERS)] * 2), min_size=1, max_size=3), OPTIONS)
 def test_the_shortcut_for_plain_numbers_changes_no_result(path, monkeypatch, rows, options):
@@ -66,7 +97,7 @@ def test_the_shortcut_for_plain_numbers_changes_no_result(path, monkeypatch, row
             read = read_table(path, **options)
         except TableError as error:
             return str(error)
-        return read.X.tolist(), read.y.tolist()
+        return read.X.tolist(), read.y.tolist(), read.readings
 
     path.write_text("\n".join(map(";".join, [("x", "y"), *rows])), encoding="utf-8")
     with monkeypatch.context() as patch:

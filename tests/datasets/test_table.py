@@ -65,8 +65,11 @@ SAME_TABLE = {
     "pandas index": "".join(f"{i or ''},{x}\n" for i, x in enumerate(PETS.splitlines())),
     "bom": PETS.encode("utf-8-sig"),
     "utf-16": PETS.replace(",", "\t").encode("utf-16"),
-    "utf-16-le": PETS.encode("utf-16-le"),
-    "cp1258": as_cp1258(EUROPEAN),
+    "utf-16, big-endian": ("\ufeff" + PETS).encode("utf-16-be"),
+    "spaces after quotes": PETS.replace("ta,", '"ta" , ').replace("mèo\n", '"mèo" \n'),
+    "separated by spaces": PETS.replace("Cân nặng", '"Cân nặng"').replace(",", " "),
+    "aligned by spaces": "Thú cưng, 2024\n"
+    + EUROPEAN.replace("Cân nặng", '"Cân nặng"').replace(";", "   ").replace("\n", " \n  "),
     "nfd": unicodedata.normalize("NFD", PETS),
 }
 
@@ -159,6 +162,52 @@ def test_an_option_or_the_rest_of_the_file_settles_a_doubt(read, content, option
     assert read(content, **options).X[0, 0] == first
 
 
+@pytest.mark.parametrize(
+    ("content", "encoding"),
+    [(as_cp1258(EUROPEAN), "cp1258"), (PETS.encode("utf-16-le"), "utf-16-le")],
+)
+def test_a_file_is_read_in_the_encoding_that_is_named(read, content, encoding):
+    table = read(content, encoding=encoding)
+    assert (table.X.tolist(), table.y.tolist(), table.feature_names) == (X, Y, NAMES)
+
+
+@pytest.mark.parametrize("categorical", [[], ["Quận"]])
+@pytest.mark.parametrize("space", ["\xa0", "  ", "\u202f"])
+def test_any_space_within_a_category_is_a_space(read, space, categorical):
+    table = read(f"Quận,y\nTây Hồ,1\nTây{space}Hồ,2\nBa Đình,4\n", categorical=categorical)
+    assert table.X.tolist() == [[0, 1], [0, 1], [1, 0]]
+
+
+def test_spaces_after_a_quote_within_a_cell_are_kept(read):
+    assert read('x,y\n1,"a ""b"" , c" \n2,d\n').y.tolist() == ['a "b" , c', "d"]
+
+
+def test_in_a_categorical_column_only_an_empty_cell_is_missing(read):
+    table = read("land,y\nNA,1\n?,2\n,3\nVN,4\n", categorical="land", missing="drop")
+    assert table.feature_names == ["land=?", "land=NA", "land=VN"]
+    assert table.y.tolist() == [1, 2, 4]
+
+
+def test_the_spellings_of_one_currency_are_one_unit(read):
+    assert read("x,y\n5 ₫,1\n6đ,2\n7 VND,4\n").X.tolist() == [[5], [6], [7]]
+
+
+def test_every_problem_is_told_at_once_with_its_rows(read):
+    text = "a,b,c,y\n1,u,1,1\nx,U,2,\n3,u\n4kg,u,5%,4\n5,u,,5\n6,u,1,6\n7\n"
+    with pytest.raises(TableError) as caught:
+        read(text)
+    expected = [
+        "row 4 has 2 cell(s), but row 1 has 4; see also row(s) 8",
+        "row 3, column 1 ('a'): 'x' is not a number; see also row(s) 5",
+        "row 3, column 2 ('b'): 'U' looks like another spelling",
+        "row 5, column 3 ('c'): '5%' is in %",
+        "row 6, column 3 ('c'): the cell is empty",
+        "row 3, column 4 ('y'): the cell is empty",
+    ]
+    for part, line in zip(expected, str(caught.value).splitlines(), strict=True):
+        assert part in line
+
+
 PEOPLE = "name,y\n" + "".join(f"{letter * 3},1\n" for letter in "abcdefghijkl")
 
 
@@ -197,7 +246,16 @@ PEOPLE = "name,y\n" + "".join(f"{letter * 3},1\n" for letter in "abcdefghijkl")
         (PETS, {"target": "Tuổi"}, "no column 'Tuổi', only 'Giống'"),
         (PETS, {"features": ["Loài"]}, "which is the target"),
         ("x,y\n1,\n,2\n", {"missing": "drop"}, "no row without"),
-        ("1 2\n3 4\n", {}, "needs a column to predict"),
+        ("1\n3\n", {}, "needs a column to predict"),
+        ("a b y\n1 2 3\n4   6\n7 8 9\n", {}, "row 3 has 2 cell"),
+        ("400,450,500\n0.7,0.5,0.9\n", {}, "could be data, or the names"),
+        (PETS.replace("9.75", "9\x0075"), {}, "row 4, column 2.*NUL"),
+        (PETS.replace("9.75", "9\x00"), {}, "row 4, column 2.*NUL"),
+        ("x,y\n1,2\n".encode("utf-16-le"), {}, 'NUL.*encoding="utf-16-le"'),
+        ("city,y\nSão,1\n".encode("cp1252"), {}, 'line 2 is not in the encoding UTF-8.*"cp1252"'),
+        (as_cp1258(EUROPEAN), {}, 'line 1 is not in the encoding UTF-8.*"cp1258"'),
+        (PETS.encode("utf-16")[:-1], {}, "not in the encoding UTF-16"),
+        (PETS, {"encoding": "ansii"}, "no encoding 'ansii'"),
         ("x,y\n", {}, "no rows of data"),
         ("", {}, "is empty"),
         (b"PK\x03\x04", {}, "workbook"),

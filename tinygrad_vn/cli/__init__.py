@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from .arguments import parser
-from .console import complain, message_of, prepare_streams
+from .console import complain, prepare_streams, report
 
 __all__ = ["main"]
 
@@ -15,7 +15,8 @@ __all__ = ["main"]
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command in `argv`, by default the process's, and give its exit status."""
     prepare_streams()
-    options = parser().parse_args(argv)
+    arguments = sys.argv[1:] if argv is None else argv
+    options = parser().parse_args(arguments)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: complain(f"warning: {message}")
@@ -28,6 +29,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (OSError, ValueError, TypeError, ArithmeticError, RuntimeError, MemoryError) as error:
-        complain(f"error: {message_of(error)}")
+        report(error, arguments)
         return 1
     return 0

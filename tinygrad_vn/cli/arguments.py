@@ -71,6 +71,7 @@ def parser() -> argparse.ArgumentParser:
         add("--missing", choices=["error", "drop", "mean"], default="error", help="for empty cells")
         add("--header", action=argparse.BooleanOptionalAction, help="whether a row names columns")
         add("--decimal", choices=[".", ","], metavar="MARK", help='"." or ","')
+        add("--encoding", metavar="NAME", help="such as cp1258 or cp1252; default: UTF-8")
     return top
 
 

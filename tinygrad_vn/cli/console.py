@@ -2,8 +2,12 @@
 
 import codecs
 import io
+import os
 import re
+import shlex
+import subprocess
 import sys
+from collections.abc import Sequence
 
 from ..chain_rule.typeset import to_ascii
 from ..datasets import TableError
@@ -30,15 +34,22 @@ def complain(message: str) -> None:
     print(f"{PROGRAM}: {' '.join(message.split())}", file=sys.stderr)
 
 
-def message_of(error: Exception) -> str:
-    """What went wrong, with any advice spelt as options of the command."""
-    if isinstance(error, TableError):
-        advice = error.advice.replace("header=True", "--header")
+def report(error: Exception, arguments: Sequence[str]) -> None:
+    """A line for each problem, and any command that gets past them all."""
+    if not isinstance(error, TableError):
+        named = (
+            isinstance(error, OSError) and error.filename and f"{error.filename}: {error.strerror}"
+        )
+        complain(f"error: {named or str(error) or type(error).__name__}")
+        return
+    for each in (error, *error.more):
+        advice = each.advice.replace("header=True", "--header")
         advice = advice.replace("header=False", "--no-header")
         advice = re.sub(r'decimal=(".")', r"--decimal \1", advice)
-        return str(
-            TableError(error.problem, re.sub(r'(\w+)=[\["]?(\w+)[\]"]?', r"--\1 \2", advice))
-        )
-    if isinstance(error, OSError) and error.filename:
-        return f"{error.filename}: {error.strerror}"
-    return str(error) or type(error).__name__
+        advice = re.sub(r'(\w+)=[\["]?([\w-]+)[\]"]?', r"--\1 \2", advice)
+        complain(f"error: {each.problem}. {advice}")
+    join = subprocess.list2cmdline if os.name == "nt" else shlex.join
+    for remedy in error.remedies:
+        added = [f"--{k}={v if isinstance(v, str) else ','.join(v)}" for k, v in remedy.items()]
+        command = join([PROGRAM, *arguments, *added])
+        print(f"To read the file as it is, run: {command}", file=sys.stderr)

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 import tinygrad_vn as tg
 
 from .console import complain
+from .outputs import write_outputs
 
 
 class _Gallery:
@@ -33,18 +34,15 @@ class _Gallery:
         self._drawings[name] = drawing
 
     def save(self) -> list[str]:
-        for name, figure in self._figures.items():
-            figure.savefig(self.folder / name)
-        names = list(self._drawings)
+        plots = {self.folder / name: figure.savefig for name, figure in self._figures.items()}
+        graphs = {self.folder / name: drawing.save for name, drawing in self._drawings.items()}
         try:
-            for name, drawing in self._drawings.items():
-                drawing.save(self.folder / name)
+            write_outputs("demo", graphs | plots)
         except RuntimeError as error:  # With no Graphviz to lay them out, the sources still help.
             complain(f"saving the graphs as DOT text: {error}")
-            names = [name.replace(".svg", ".dot") for name in names]
-            for name, drawing in zip(names, self._drawings.values(), strict=True):
-                drawing.save(self.folder / name)
-        return [*self._figures, *names]
+            graphs = {path.with_suffix(".dot"): save for path, save in graphs.items()}
+            write_outputs("demo", graphs | plots)
+        return [path.name for path in plots | graphs]
 
 
 def run(options: Namespace) -> None:

@@ -2,27 +2,29 @@
 
 from argparse import Namespace
 
-import numpy as np
-
-from .console import complain
 from .files import held_out_images, model_for, table_for
+from .outputs import write_outputs
 
 
 def run(options: Namespace) -> None:
     model = model_for(options)
     if images := held_out_images(model, options.data):
         X, y = images
+        rows = kept = list(range(len(X)))
     else:
-        _, table = table_for(model, options, targets=True)
-        for note in table.notes:
-            complain(f"note: {note}")
-        X, y = table.X, table.y
-    if options.row > len(X):
-        raise ValueError(f"--row goes from 1 to {len(X)} in {options.data}, not to {options.row}")
-    row = np.s_[options.row - 1 : options.row]
+        columns, table = table_for(model, options, targets=True)
+        X, y, kept = table.X, table.y, table.rows.tolist()
+        rows = [row.number for row in columns.sheet.rows]
+    if options.row > len(rows):
+        raise ValueError(
+            f"--row goes from 1 to {len(rows)} in {options.data}, not to {options.row}"
+        )
+    if rows[options.row - 1] not in kept:
+        raise ValueError(f"--row {options.row} has an empty cell, so --missing drop left it out")
+    row = [kept.index(rows[options.row - 1])]
     why = model.explain(X[row], y[row], options.weight, top=options.top, lang=options.lang)
     if options.out:
-        why.save(options.out)
+        write_outputs("explain", {options.out: why.save})
     print(why)
     if options.out:
         print(f"\nSaved {options.out}")

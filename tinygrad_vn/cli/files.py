@@ -1,17 +1,22 @@
-"""What the commands read, and where they may write."""
+"""What the commands read."""
 
 import math
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from .. import datasets
 from ..datasets.columns import Columns
 from ..datasets.images import LabelledImages
-from ..datasets.sheet import read_sheet
+from ..datasets.readings import Reading, from_record
+from ..datasets.sheet import Sheet, listed, read_sheet
 from ..datasets.table import Table, read_like
 from ..nn import Sequential, load
 from ..nn.archive import is_safetensors
+from .console import complain
+from .outputs import check_output
 
 _IMAGE_SETS = {
     "mnist": datasets.mnist,
@@ -58,23 +63,46 @@ def table_for(model: Sequential, options: Namespace, targets: bool) -> tuple[Col
     if len(shape := model.input_shape or ()) != 1:
         raise ValueError(f"the model takes samples of shape {shape}, not rows of a table")
     names = model.feature_names or [f"column {j + 1}" for j in range(shape[0])]
-    lone = len(names) == 1 and not targets
-    sheet = read_sheet(options.data, options.header, options.decimal, lone)
-    if not model.feature_names and len(sheet.names) > len(names) + 1:
+    features: list[Reading] = []
+    classes = [x for x in np.array(model.classes, ndmin=1).tolist() if isinstance(x, str)]
+    target = Reading(model.target_name or f"column {len(names) + 1}", classes)
+    if model.readings is not None:
+        features, target = from_record(model.readings)
+        recorded = [name for reading in features for name in reading.feature_names]
+        if len(recorded) != shape[0] or recorded != (model.feature_names or recorded):
+            raise ValueError(
+                f"the model takes {listed(names)}, but its readings are for {listed(recorded)}"
+            )
+    wanted = list(dict.fromkeys([x.name for x in features] or [x.split("=")[0] for x in names]))
+    if targets:
+        target = target._replace(name=options.target or target.name)
+        wanted.append(target.name)
+    sheet = read_sheet(options.data, options.header, options.decimal, options.encoding, wanted)
+    if not features and not model.feature_names and len(sheet.names) > len(names) + 1:
         raise ValueError(
             f"the model takes {len(names)} columns and does not know their names, but "
             f"{options.data} has {len(sheet.names)}. Keep only those, in the model's order."
         )
-    target = sheet.find(options.target or model.target_name or len(names) + 1) if targets else None
+    features = features or _from_names(names, sheet)
     columns = Columns(sheet, options.decimal)
-    return columns, read_like(columns, names, target, options.missing)
+    table = read_like(columns, features, target if targets else None, options.missing)
+    for note in table.notes:
+        complain(f"note: {note}")
+    return columns, table
 
 
-def check_output(out: Path, *inputs: str | Path) -> None:
-    """Refuse, before the work is done, a place that cannot or must not be written."""
-    if out.is_dir():
-        raise IsADirectoryError(f"--out {out} is a folder, and needs a file name")
-    if not out.parent.is_dir():
-        raise FileNotFoundError(f"cannot write {out}: there is no folder {out.parent}")
-    if out.exists() and any(Path(file).exists() and out.samefile(file) for file in inputs):
-        raise ValueError(f"--out {out} would overwrite a file that this command reads")
+def _from_names(feature_names: list[str], sheet: Sheet) -> list[Reading]:
+    """What names such as "area" and "district=Tây Hồ" tell of a model that has no readings."""
+    categories: dict[str, list[str]] = {}
+    for name in feature_names:
+        # A column's own name may hold "=" too, so the file decides where to cut.
+        cuts = [i for i, letter in enumerate(name) if letter == "="]
+        found = [i for i in cuts if sheet.matching(name[:i])] or cuts
+        if sheet.matching(name) or not found:
+            categories[name] = []
+        else:
+            categories.setdefault(name[: found[0]], []).append(name[found[0] + 1 :])
+    readings = [Reading(*column) for column in categories.items()]
+    if [name for reading in readings for name in reading.feature_names] != feature_names:
+        raise ValueError(f"the model's {listed(feature_names)} are not in the order of a table's")
+    return readings

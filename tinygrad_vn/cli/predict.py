@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from ..datasets.cells import as_number
+from ..datasets.readings import from_record
 from ..nn import Sequential
-from .console import complain
 from .files import held_out_images, model_for, table_for
+from .outputs import write_outputs
 
 # A spreadsheet set to another separator starts a new cell at any of these, even inside quotes.
 _FORMULA_START = re.compile(r"(^|[,;\t\r\n])(?=[\s\"]*[=+\-@＝＋－＠])")
@@ -27,11 +28,14 @@ def run(options: Namespace) -> None:
         numbers = list(cells)
     else:
         columns, table = table_for(model, options, targets=False)
-        for note in table.notes:
-            complain(f"note: {note}")
         X, numbers, sheet = table.X, table.rows.tolist(), columns.sheet
         separator, names, cells = sheet.separator, sheet.names, dict(sheet.rows)
-        mark = options.decimal or ("," if columns.file_marks == {","} else ".")
+        marks = columns.file_marks
+        if not marks and separator != "," and model.readings:
+            features, target = from_record(model.readings)
+            marks = {reading.mark_for(".,") for reading in [*features, target]} - {""}
+        mark = options.decimal or ("," if marks == {","} else ".")
+        separator = separator.replace(" ", ",")  # A spreadsheet does not split at spaces.
 
     answers = _answers(model, X, mark)
     by_row = dict(zip(numbers, zip(*answers.values(), strict=True), strict=True))
@@ -72,7 +76,7 @@ def _write(rows: list[list[str]], separator: str, options: Namespace) -> None:
     # Excel takes a file for UTF-8 only if it starts with a byte-order mark.
     content = text.encode("ascii" if text.isascii() else "utf-8-sig")
     if options.out:
-        options.out.write_bytes(content)
+        write_outputs("predict", {options.out: lambda path: path.write_bytes(content)})
         print(f"Saved {len(rows) - 1:,} rows to {options.out}")
     elif sys.stdout.isatty() or not hasattr(sys.stdout, "buffer"):
         print(text.replace("\r\n", "\n"), end="")

@@ -21,9 +21,10 @@ from ..nn import (
     Rescale,
     Sequential,
     SoftmaxRegression,
+    load,
 )
-from ..nn.archive import is_safetensors
-from .files import check_output, image_set
+from .files import image_set
+from .outputs import check_output
 
 _MOST_NUMBERED_CLASSES = 10  # More whole numbers than this are likelier a count or a price.
 _LEAST_ROWS_TO_VALIDATE = 100  # A fifth of fewer rows is too few to say when to stop.
@@ -43,11 +44,14 @@ def run(options: Namespace) -> None:
 
 def _require_model_or_nothing(out: Path) -> None:
     """A slip such as `--out results.csv` must not cost the user that file."""
-    if out.is_file() and out.stat().st_size and not is_safetensors(out):
+    try:
+        if out.is_file() and out.stat().st_size:
+            load(out)
+    except ValueError:
         raise ValueError(
-            f"--out {out} would overwrite a file that is not a model. Give a new name, such as "
-            f"{_free_name(out.stem)}"
-        )
+            f"--out {out} would overwrite a file that is not a model of train's. Give a new name, "
+            f"such as {_free_name(out.stem)}"
+        ) from None
 
 
 def _free_name(stem: str) -> Path:
@@ -88,6 +92,7 @@ def _on_table(options: Namespace) -> tuple[Sequential, Rows]:
         categorical=_split(options.categorical),
         header=options.header,
         decimal=options.decimal,
+        encoding=options.encoding,
     )
     for note in table.notes:
         print(f"Note: {note}")
@@ -110,6 +115,7 @@ def _on_table(options: Namespace) -> tuple[Sequential, Rows]:
         )
     model = _model_for(table.X.shape[1], classes, options)
     model.feature_names, model.target_name = table.feature_names, name
+    model.readings = table.readings
     _announce(model, options, len(train[0]), len(test[0]))
     _fit(model, train, options)
     return model, test

@@ -13,6 +13,7 @@ MISSING = frozenset(["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null
 MISSING_NUMBER = MISSING | {"-", "–", "None", "na"}
 
 _CURRENCY = "[$€£¥₫đ]|VN[DĐ]|vn[dđ]|USD"
+_SYMBOLS = {"usd": "$", "đ": "₫", "vnd": "₫", "vnđ": "₫"}
 _PARTS = re.compile(
     rf"([+-]?)(?:({_CURRENCY}) ?)?([+-]?)([0-9.,][0-9., ']*?)([eE][+-]?[0-9]+)? ?(%|{_CURRENCY})?"
 )
@@ -35,7 +36,8 @@ class Number(NamedTuple):
     """A cell's value for each decimal mark that it can be read with, and its unit, if any."""
 
     values: dict[str, float]
-    unit: str = ""
+    unit: str
+    digits: str  # As written, with their marks.
 
     @property
     def is_ambiguous(self) -> bool:
@@ -43,9 +45,14 @@ class Number(NamedTuple):
         return len(set(self.values.values())) > 1
 
 
+def spaced(text: str) -> str:
+    """`text` with one plain space wherever it has any, such as a no-break space."""
+    return " ".join(text.split())
+
+
 def folded(text: str) -> str:
     """`text` without the differences of case, width and spacing."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    return spaced(unicodedata.normalize("NFKC", text).casefold())
 
 
 def mostly_numbers(cells: Iterable[str]) -> bool:
@@ -73,4 +80,5 @@ def as_number(cell: str) -> Number | None:
             value = float(f"{sign}{inner_sign}{whole}.{found['fraction'] or ''}{exponent}")
             if math.isfinite(value):
                 values[mark] = value / 100 if after == "%" else value
-    return Number(values, before + after) if values else None
+    unit = before + after
+    return Number(values, _SYMBOLS.get(unit.lower(), unit), digits) if values else None

@@ -1,7 +1,8 @@
-"""One column of a sheet as numbers or as categories, or an error that names the cell at fault."""
+"""One column of a sheet as numbers or as categories, with a report of each cell at fault."""
 
 import re
 from collections import Counter
+from collections.abc import Container
 from functools import cached_property
 from itertools import filterfalse
 
@@ -16,16 +17,24 @@ from tinygrad_vn.datasets.cells import (
     as_number,
     folded,
     mostly_numbers,
+    spaced,
 )
-from tinygrad_vn.datasets.sheet import Sheet
+from tinygrad_vn.datasets.readings import Reading
+from tinygrad_vn.datasets.sheet import Sheet, listed
 
 MAX_ENTRIES = 2**28  # Of an array that a table is read into.
+GIVE_THE_MARK = 'Give the decimal mark: decimal="." or decimal=",".'
 _MOST_CATEGORIES = 1000
+_SPREADSHEET_ERROR = re.compile(r"#(DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!)")
 _MARK_NAMES = {".": "point", ",": "comma"}
 
 
 class Columns:
-    """Reads the columns of `sheet`. `decimal` is the decimal mark, if the user gave it."""
+    """Reads the columns of `sheet`. `decimal` is the decimal mark, if the user gave it.
+
+    `trained` is how a model's training table had the column. What cannot be read is added to the
+    sheet's problems, so that all are told at once.
+    """
 
     def __init__(self, sheet: Sheet, decimal: str | None) -> None:
         if decimal not in (None, ".", ","):
@@ -35,48 +44,79 @@ class Columns:
     def is_numeric(self, column: int) -> bool:
         return mostly_numbers(self.sheet.cells(column))
 
-    def numbers(self, column: int) -> NDArray[np.float64]:
-        """The values (m,), with NaN for a missing one."""
-        cells = self.sheet.cells(column)
-        if plain := self._plain_mark(column):  # Most large files, in a sixth of the time.
+    def numbers(self, column: int, trained: Reading | None) -> tuple[NDArray[np.float64], Reading]:
+        """The values (m,), with NaN for a missing one, and how they were read."""
+        cells, name = self.sheet.cells(column), self.sheet.names[column]
+        plain = self._plain_mark(column)  # Most large files, in a sixth of the time.
+        if plain and not (trained and (trained.unit == "%" or trained.thousands == plain)):
             texts = ("nan" if x in MISSING_NUMBER else x.replace(plain, ".") for x in cells)
-            return np.fromiter(map(float, texts), np.float64, len(cells))
+            reading = Reading(name, (), "", plain if any(plain in x for x in cells) else "")
+            return np.fromiter(map(float, texts), np.float64, len(cells)), reading
 
         read = self._read(column)
         numbers = [number for number in read.values() if number]
-        mark = self.decimal or next(iter(_marks(numbers)), None)
+        mark, trained_mark = self._decimal_marks(numbers, trained)
         currency = next((n.unit for n in numbers if n.unit not in ("", "%")), "")
         percent = 2 * sum(n.unit == "%" for n in numbers) > len(numbers)
-        values = dict.fromkeys(MISSING_NUMBER, np.nan)
+        unit = (trained.unit or "") if trained else "%" if percent else currency
+        values = dict.fromkeys(read, 0.0) | dict.fromkeys(MISSING_NUMBER, np.nan)
+        faults: dict[str, dict[str, str]] = {}
         for cell, number in read.items():
             if number is None:
-                problem = f"{cell!r} is not a number"
-                advice = "Correct it, or if the column holds categories pass categorical=[COLUMN]."
-            elif number.unit not in (["%"] if percent else ["", currency]):
-                problem = f"{cell!r} is not in the unit of the column's other numbers"
-                advice = "Write them all alike."
+                problem, advice = "is not a number", "Correct it."
+                if not trained:
+                    advice = "Correct it, or for a column of categories pass categorical=[COLUMN]."
+            elif number.unit not in (["%"] if unit == "%" else ["", unit]):
+                problem, advice = _other_unit(number.unit, unit, trained)
             elif mark and mark not in number.values:
-                problem = f"{cell!r} is not a number with a decimal {_MARK_NAMES[mark]}"
+                problem = f"is not a number with a decimal {_MARK_NAMES[mark]}"
                 advice = "Write the whole column with one decimal mark."
-            elif number.is_ambiguous and not (mark := mark or self._likely_mark(read)):
-                problem = f"{cell!r} could be {number.values['.']:g} or {number.values[',']:g}"
-                advice = 'Give the decimal mark: decimal="." or decimal=",".'
+            elif number.is_ambiguous and not mark:
+                problem = f"could be {number.values['.']:g} or {number.values[',']:g}"
+                advice = GIVE_THE_MARK
+            elif number.is_ambiguous and mark and trained_mark not in ("", mark):
+                there, here = number.values[trained_mark], number.values[mark]
+                problem = f"is {there:g} as in the training table, but {here:g} as in this file"
+                advice = GIVE_THE_MARK
             else:
                 values[cell] = number.values[mark or "."]
                 continue
-            raise self.sheet.error(cells.index(cell), column, problem, advice)
-        return np.array([values[cell] for cell in cells])
+            faults.setdefault(advice, {})[cell] = f"{cell!r} {problem}"
+        for advice, problems in faults.items():
+            self._report(column, problems, next(iter(problems.values())), advice)
+        signs = {sign for number in numbers for sign in number.digits if sign in ".,"}
+        reading = Reading(name, (), unit, mark if mark in signs else "", "".join(signs - {mark}))
+        return np.array([values[cell] for cell in cells]), reading
 
-    def labels(self, column: int, as_typed: bool) -> NDArray[np.str_]:
-        """The text (m,), with "" for a missing one. Unless `as_typed`, typos are refused."""
-        cells = ["" if cell in MISSING else cell for cell in self.sheet.cells(column)]
+    def labels(self, column: int, as_typed: bool, trained: Reading | None) -> NDArray[np.str_]:
+        """The text (m,), with "" for a gap. Unless `as_typed`, NA is a gap and typos are faults."""
+        cells = self.sheet.cells(column)
+        known = list(trained.categories) if trained else []
+        spelt = dict.fromkeys([] if as_typed else MISSING, "")
+        spelt |= {form(category): category for form in (spaced, str) for category in known}
+        label = {x: spelt.get(x) or spelt.get(spaced(x), spaced(x)) for x in dict.fromkeys(cells)}
         # NumPy gives every cell the room of the longest.
-        if len(longest := max(cells, key=len)) * len(cells) > MAX_ENTRIES:
+        if len(longest := max(label.values(), key=len)) * len(cells) > MAX_ENTRIES:
             problem = f"a text of {len(longest):,} letters is too long for a category"
-            raise self.sheet.error(cells.index(longest), column, problem, "Shorten it.")
-        if not as_typed:
-            self._check_categories(column, cells)
-        return np.array(cells, dtype=str)
+            self._report(column, {x for x in label if label[x] == longest}, problem, "Shorten it.")
+            return np.full(len(cells), "?")
+        labels = [label[cell] for cell in cells]
+        if trained:
+            if new := {x: None for x in label if label[x] and spaced(x) not in spelt}:
+                self._report(
+                    column, new, f"the model knows {listed(known)}, but not {listed([*new])}"
+                )
+        elif not any(labels):
+            self.sheet.report([0], column, "the whole column is empty", "Pass ignore=[COLUMN].")
+            return np.full(len(cells), "?")
+        elif not as_typed:
+            self._check_categories(column, labels)
+        return np.array(labels, dtype=str)
+
+    def _report(self, column: int, bad: Container[str], problem: str, advice: str = "") -> None:
+        cells = enumerate(self.sheet.cells(column))
+        indices = [i for i, cell in cells if cell in bad or spaced(cell) in bad]
+        self.sheet.report(indices, column, problem, advice)
 
     @cached_property
     def file_marks(self) -> set[str]:
@@ -114,49 +154,65 @@ class Columns:
         distinct = dict.fromkeys(self.sheet.cells(column))
         return {cell: as_number(cell) for cell in distinct if cell not in MISSING_NUMBER}
 
-    def _likely_mark(self, read: dict[str, Number | None]) -> str | None:
-        """The mark for a column whose own numbers, such as 1.234, do not show it."""
-        doubtful = [cell for cell, number in read.items() if number and number.is_ambiguous]
-        if self.file_marks:
-            return next(iter(self.file_marks)) if len(self.file_marks) == 1 else None
+    def _decimal_marks(self, numbers: list[Number], trained: Reading | None) -> tuple[str, str]:
+        """The mark to read a column with, and the one that training gives its 1.234; or ""."""
+        doubtful = [number.digits for number in numbers if number.is_ambiguous]
+        own = self.decimal or next(iter(_marks(numbers)), "")
+        if self.decimal or not doubtful:
+            return own, ""
+        shown = own or (next(iter(self.file_marks)) if len(self.file_marks) == 1 else "")
+        if trained:
+            trained_mark = trained.mark_for(doubtful[0])
+            return shown or trained_mark, trained_mark
+        if shown or self.file_marks:
+            return shown, ""
         # Between commas 1.234 is a fraction. But no format writes both 1.200 and 850 that way.
-        grouped = any(cell.endswith("0") for cell in doubtful) and len(doubtful) < len(read)
-        money = any(number and number.unit not in ("", "%") for number in read.values())
-        plain = self.sheet.separator == "," and not any("," in cell for cell in doubtful)
-        return "." if plain and not grouped and not money else None
+        grouped = any(x.endswith("0") for x in doubtful) and len(doubtful) < len(numbers)
+        money = any(number.unit not in ("", "%") for number in numbers)
+        plain = self.sheet.separator == "," and not any("," in x for x in doubtful)
+        return "." if plain and not grouped and not money else "", ""
 
-    def _check_categories(self, column: int, cells: list[str]) -> None:
-        counts = Counter(filter(None, cells))
-        if not counts:
-            raise self.sheet.error(0, column, "the whole column is empty", "Pass ignore=[COLUMN].")
-        for cell in counts:
-            if re.fullmatch(r"#(DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!)", cell):
-                problem = f"{cell!r} is a spreadsheet's error"
-                raise self.sheet.error(cells.index(cell), column, problem, "Correct it.")
+    def _check_categories(self, column: int, labels: list[str]) -> None:
+        counts = Counter(filter(None, labels))
+        if broken := [*filter(_SPREADSHEET_ERROR.fullmatch, counts)]:
+            self._report(column, broken, f"{broken[0]!r} is a spreadsheet's error", "Correct it.")
 
         # Dates and numbers with units are suspect however few the rows; names only in bulk.
-        measures = all(re.match(r"\W*\d", cell) for cell in counts)
+        measures = all(re.match(r"\W*\d", label) for label in counts)
         most = min(max(2 if measures else 10, counts.total() / 2), _MOST_CATEGORIES)
         if len(counts) > most:
             example = next(iter(counts))
-            raise self.sheet.error(
-                cells.index(example),
+            self.sheet.report(
+                [labels.index(example)],
                 column,
-                f"{example!r} is one of {len(counts)} different texts in {len(cells)} rows, so the "
-                "column holds neither numbers nor a few categories",
+                f"{example!r} is one of {len(counts)} different texts in {len(labels)} rows, so "
+                "the column holds neither numbers nor a few categories",
                 "Make it plain numbers, or pass ignore=[COLUMN] or categorical=[COLUMN].",
             )
+            return
 
         spellings: dict[str, str] = {}
-        for cell, _ in counts.most_common():
-            key = folded(cell).rstrip(".")
-            if (usual := spellings.setdefault(key, cell)) != cell:
-                raise self.sheet.error(
-                    cells.index(cell),
-                    column,
-                    f"{cell!r} looks like another spelling of {usual!r}",
-                    "Spell them alike, or if they do differ pass categorical=[COLUMN].",
-                )
+        usual = {x: spellings.setdefault(folded(x).rstrip("."), x) for x, _ in counts.most_common()}
+        if odd := [label for label in counts if usual[label] != label]:
+            self._report(
+                column,
+                set(odd),
+                f"{odd[0]!r} looks like another spelling of {usual[odd[0]]!r}",
+                "Spell them alike, or if they do differ pass categorical=[COLUMN].",
+            )
+
+
+def _other_unit(given: str, unit: str, trained: Reading | None) -> tuple[str, str]:
+    """The problem and the advice for a number that is in the unit `given`."""
+    given, unit = (f"in {x}" if x else "without a unit" for x in (given, unit))
+    if trained is None:
+        return f"is {given}, but the column's others are {unit}", "Write them all in one unit."
+    if trained.unit is None:
+        return (
+            f"is {given}, but the model does not record the units of its training table",
+            "Train it again, set its readings, or write plain numbers, with 0.15 for 15%.",
+        )
+    return f"is {given}, but the training table's were {unit}", "Write it as they were."
 
 
 def _marks(numbers: list[Number]) -> list[str]:

@@ -1,18 +1,18 @@
 """A CSV file as named columns of text: finding its separator, its header and its rows."""
 
+import codecs
 import csv
 import io
-import itertools
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, compress, islice, pairwise, product
 from os import PathLike
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tinygrad_vn.datasets.cells import (
     MISSING,
@@ -21,25 +21,36 @@ from tinygrad_vn.datasets.cells import (
     as_number,
     folded,
     mostly_numbers,
+    spaced,
 )
 
 # On a tie the first wins: "3,87;5,38" splits evenly at its commas too.
-_SEPARATORS = "\t;,"
+_SEPARATORS = "\t;, "
+_OTHER_SEPARATOR = re.compile(r"[;\t]|(?<!\d),|,(?!\d)")  # Than a space. 3,87 may be a number.
 MAX_FILE_BYTES = 2**27  # A cell takes some twenty times its size while it is read.
 MAX_COLUMNS = 2**14  # As in a spreadsheet.
 _FENCE = re.compile(r"```\w*")  # Around a table that was pasted from a chat.
-_PADDING = " \t\r\n\0\xa0\u200b\u3000\ufeff"
+_PADDING = " \t\r\n\xa0\u200b\u3000\ufeff"
 
 
 class TableError(ValueError):
-    """A table that cannot be read as it is. The advice names options of `read_table`."""
+    """A table that cannot be read as it is. The advice names options of `read_table`.
+
+    Attributes:
+        more: The table's other problems.
+        remedies: Options that get past all of them. There are two if the decimal mark is in doubt.
+    """
 
     def __init__(self, problem: str, advice: str = "") -> None:
         super().__init__(problem, advice)
         self.problem, self.advice = problem, advice
+        self.more: list[TableError] = []
+        self.remedies: list[dict[str, Any]] = []
 
     def __str__(self) -> str:
-        return f"{self.problem}. {self.advice}".strip()
+        lines = [f"{x.problem}. {x.advice}".strip() for x in (self, *self.more)]
+        calls = [", ".join(f"{k}={v!r}" for k, v in remedy.items()) for remedy in self.remedies]
+        return "\n".join([*lines, *(f"To read the file as it is, pass {x}" for x in calls)])
 
 
 class Row(NamedTuple):
@@ -61,6 +72,8 @@ class Sheet:
     names: list[str]
     rows: list[Row]
     titles: list[Row]  # The rows above the table.
+    skips_columns: bool  # Whether an empty column was left out before the last.
+    problems: list[tuple[int | None, TableError]] = field(default_factory=list)  # By column.
 
     def cells(self, column: int) -> tuple[str, ...]:
         return self._columns[column]
@@ -96,14 +109,18 @@ class Sheet:
             raise TableError(f"{self.path} has no column {name!r}, only {listed(self.names)}")
         return found[0]
 
-    def error(self, index: int, column: int, problem: str, advice: str = "") -> TableError:
-        """An error about one cell of data row `index`."""
-        if index == 0 and not self.has_header:
+    def report(self, indices: list[int], column: int, problem: str, advice: str = "") -> None:
+        """Add to `problems` one that the first of these data rows has, and the others share."""
+        if indices[0] == 0 and not self.has_header:
             advice += " If this row names the columns, pass header=True."
-        name = self.names[column]
-        place = f"row {self.rows[index].number}, column {column + 1}"
+        name, (first, *others) = self.names[column], [self.rows[i].number for i in indices]
+        place = f"{self.path}, row {first}, column {column + 1}"
         place += "" if name == f"column {column + 1}" else f" ({name!r})"
-        return TableError(f"{self.path}, {place}: {problem}", advice.strip())
+        self.problems.append((column, TableError(f"{place}: {problem}{_also(others)}", advice)))
+
+
+def _also(rows: list[int]) -> str:
+    return f"; see also row(s) {listed(rows)}" if rows else ""
 
 
 def listed(items: list[str] | list[int], most: int = 12) -> str:
@@ -114,50 +131,63 @@ def listed(items: list[str] | list[int], most: int = 12) -> str:
 
 def read_sheet(
     path: str | PathLike[str],
-    header: bool | None = None,
-    decimal: str | None = None,
-    lone_column: bool = False,
+    header: bool | None,
+    decimal: str | None,
+    encoding: str | None,
+    wanted: Sequence[str] = (),
 ) -> Sheet:
     """Split a file into cells, leaving out blank rows and columns and any title.
 
     Args:
-        lone_column: Whether one column is enough, so that 3,87 may be one number and not two.
+        wanted: The columns that a model needs. A row that names them is the header, and if one
+            is enough, 3,87 may be one number and not two.
     """
-    text, name = _decoded(Path(path).expanduser()), str(path)
+    text, name = _decoded(Path(path).expanduser(), encoding), str(path)
     separator = _separator(text)
     if declared := re.match(r'sep=([^"\r\n])[\r\n]', text):  # Excel hides this line.
         separator, text = declared[1], text[declared.end() :].removeprefix("\n")
-    elif lone_column and _is_one_column_of_decimals(text, name, decimal):
+    elif len(wanted) == 1 and _is_one_column(text, separator, name, decimal, wanted[0]):
         separator = ";"
+    if separator != " " and '" ' in text:  # `csv` allows spaces before a quoted cell, not after.
+        text = re.sub(rf'(?<![^{re.escape(separator)}\r\n]) *+("(?:[^"]++|"")*+") *', r"\1", text)
     rows = list(_rows(text, separator, name))
     if not rows:
         raise TableError(f"{name} is empty")
+    if "\0" in text:
+        row, j = next((r, j) for r in rows for j, cell in enumerate(r.cells) if "\0" in cell)
+        raise TableError(
+            f"{name}, row {row.number}, column {j + 1}: {row.cells[j][:40]!r} holds a NUL",
+            'Delete it, or if the file is UTF-16 pass encoding="utf-16-le".',
+        )
 
-    titles, names, rows = _divide(rows, header, name)
+    titles, names, rows = _divide(rows, header, name, wanted)
     if not rows:
         raise TableError(f"{name} has a header, but no rows of data")
     usual = _usual_width(rows)
     model = names or next(row for row in rows if len(row.cells) == usual)
     used = _used_columns(model, rows)
     width = len(model.cells)
+    given = [spaced(names.cells[j]) if names else "" for j in used]
+    given = [own or f"column {position}" for position, own in enumerate(given, 1)]
+    sheet = Sheet(name, separator, names is not None, given, [], titles, used[-1] >= len(used))
+    ragged: list[Row] = []
     for row in rows:
         if len(row.cells) <= used[-1] or any(row.cells[width:]):
-            raise TableError(
-                f"{name}, row {row.number} has {len(row.cells)} cell(s), but row {model.number} "
-                f"has {width}",
-                f"Delete it if it is a note, or put quotes around cells that hold {separator!r}.",
-            )
+            ragged.append(row)
+            continue
         if len(row.cells) > len(used):
             row.cells[:] = [row.cells[j] for j in used]
-    given = [" ".join(names.cells[j].split()) if names else "" for j in used]
-    return Sheet(
-        name,
-        separator,
-        names is not None,
-        [own or f"column {position}" for position, own in enumerate(given, 1)],
-        rows,
-        titles,
-    )
+        sheet.rows.append(row)
+    if ragged:
+        error = TableError(
+            f"{name}, row {ragged[0].number} has {len(ragged[0].cells)} cell(s), but row "
+            f"{model.number} has {width}{_also([row.number for row in ragged[1:]])}",
+            f"Delete it if it is a note, or put quotes around cells that hold {separator!r}.",
+        )
+        if len(ragged) > len(sheet.rows):  # The few that fit say nothing about the columns.
+            raise error
+        sheet.problems.append((None, error))
+    return sheet
 
 
 def _used_columns(model: Row, rows: list[Row]) -> list[int]:
@@ -170,13 +200,11 @@ def _used_columns(model: Row, rows: list[Row]) -> list[int]:
     return sorted(used)
 
 
-def _decoded(path: Path) -> str:
-    from charset_normalizer import from_bytes
-
+def _decoded(path: Path, encoding: str | None) -> str:
     with path.open("rb") as file:
         # One read of the limit would reserve that much memory, however small the file is.
         chunks = iter(lambda: file.read(2**20), b"")
-        content = b"".join(itertools.islice(chunks, MAX_FILE_BYTES // 2**20 + 1))
+        content = b"".join(islice(chunks, MAX_FILE_BYTES // 2**20 + 1))
     if len(content) > MAX_FILE_BYTES:
         raise TableError(
             f"{path} is over the limit of {MAX_FILE_BYTES // 2**20} MiB",
@@ -184,15 +212,26 @@ def _decoded(path: Path) -> str:
         )
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise TableError(f"{path} is a workbook, not text", "Save it as CSV UTF-8.")
-    encodings = ["utf_8", "utf_16", "utf_16_le", "cp1258"]  # Those that Excel writes in Vietnam.
-    best = from_bytes(content, cp_isolation=encodings, threshold=1.0).best()
-    if best is None:
-        raise TableError(f"{path} is not text in a known encoding", "Save it as CSV UTF-8.")
-    return unicodedata.normalize("NFC", str(best))
+    marked = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    encoding = encoding or ("UTF-16" if marked else "UTF-8")
+    advice = (
+        'Save it as CSV UTF-8, or name its encoding: Windows writes encoding="cp1258" in Vietnam '
+        'and encoding="cp1252" in the West.'
+    )
+    try:
+        text = content.decode(encoding)
+    except LookupError:
+        raise TableError(f"there is no encoding {encoding!r} to read {path} in", advice) from None
+    except UnicodeDecodeError as error:
+        line = len(content[: error.start + 1].splitlines())
+        raise TableError(f"{path}, line {line} is not in the encoding {encoding}", advice) from None
+    return unicodedata.normalize("NFC", text.removeprefix("\ufeff"))
 
 
 def _rows(text: str, separator: str, name: str, strict: bool = True) -> Iterator[Row]:
-    lines = io.StringIO(text, newline="")
+    lines: Iterator[str] = io.StringIO(text, newline="")
+    if separator == " ":
+        lines = (line.strip() + "\n" for line in lines)
     number = 0
     try:
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
@@ -220,17 +259,31 @@ def _usual_width(rows: list[Row]) -> int:
 
 
 def _separator(text: str) -> str:
-    def even_share(separator: str) -> float:
+    shares = {}
+    for separator in _SEPARATORS:
         rows = list(islice(_rows(text, separator, "", strict=False), SAMPLE_ROWS))
         width = _usual_width(rows)
-        return sum(len(row.cells) == width for row in rows) / len(rows) if width > 1 else 0
-
-    shares = {separator: even_share(separator) for separator in _SEPARATORS}
+        even = [row for row in rows if len(row.cells) == width > 1]
+        if separator == " ":
+            even = [row for row in even if not any(map(_OTHER_SEPARATOR.search, row.cells))]
+        shares[separator] = len(even) / max(len(rows), 1)
+        if shares[separator] == 1:
+            break
     return max(shares, key=shares.__getitem__) if any(shares.values()) else ","
 
 
-def _is_one_column_of_decimals(text: str, name: str, decimal: str | None) -> bool:
+def _is_one_column(text: str, separator: str, name: str, decimal: str | None, wanted: str) -> bool:
+    """Whether the commas of 3,87 or the spaces of 1 200 lie within the cells of one column."""
     first, *rest = [line.strip() for line in text.splitlines() if line.strip()] or [""]
+    if separator == " ":
+        if " " not in first or folded(first) == folded(wanted):
+            return True
+        if all(map(as_number, rest or [first])) and folded(wanted) not in folded(first).split():
+            raise TableError(
+                f"{name} could be one column of numbers with spaces in them, or several columns",
+                "Take the spaces out of the numbers, or put commas between the columns.",
+            )
+        return False
     number = re.compile(r"-?\d+(,\d+)?")
     if decimal == "." or "," not in text or not all(map(number.fullmatch, rest)):
         return False
@@ -243,7 +296,7 @@ def _is_one_column_of_decimals(text: str, name: str, decimal: str | None) -> boo
 
 
 def _divide(
-    rows: list[Row], header: bool | None, name: str
+    rows: list[Row], header: bool | None, name: str, wanted: Sequence[str]
 ) -> tuple[list[Row], Row | None, list[Row]]:
     """The rows above the table, the header if there is one, and the data."""
     sample = rows[:SAMPLE_ROWS]
@@ -267,6 +320,9 @@ def _divide(
         return len(row.filled), not row.cells[0].startswith("# ")
 
     start = next((i for i, row in enumerate(sample) if is_data(row)), len(sample))
+    for first in reversed(range(len(rows[: start + 1])) if wanted and header is not False else []):
+        if set(map(folded, wanted)) <= set(map(folded, rows[first].cells)):
+            return rows[:first], rows[first], rows[first + 1 :]
     top = max(rows[:start], key=names_in, default=None)
     if top is not None and len(top.filled) >= min(width, 2):
         first = rows.index(top)
@@ -285,12 +341,12 @@ def _divide(
 
 
 def _may_be_names(rows: list[Row], numeric: set[int], counts: dict[int, Counter[str]]) -> bool:
-    """Whether the first row reads like 2021,2022,2023, or like 1,2,label above a few classes."""
+    """Whether the first row reads like 400,450,500, or like 1,2,label above a few classes."""
 
     def counts_up(row: Row) -> bool:
         numbers = [int(cell) for cell in row.cells if cell.isdecimal() and len(cell) < 10]
         steps = {b - a for a, b in pairwise(numbers)}
-        return len(numbers) >= max(3, len(numeric)) and steps == {1}
+        return len(numbers) >= max(3, len(numeric)) and len(steps) == 1 and min(steps) > 0
 
     if len(rows) < 2 or not all(cell.isdecimal() or not as_number(cell) for cell in rows[0].cells):
         return False

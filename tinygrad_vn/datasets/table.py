@@ -1,24 +1,22 @@
 """A table from a spreadsheet as arrays to train on, or to predict from."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tinygrad_vn.checks import choice
 from tinygrad_vn.datasets.columns import MAX_ENTRIES, Columns
+from tinygrad_vn.datasets.problems import Read, gaps_in, report_totals, usable_rows
+from tinygrad_vn.datasets.readings import Reading, as_record, from_record
 from tinygrad_vn.datasets.sheet import Sheet, TableError, listed, read_sheet
 
 Names = Iterable[str | int] | str | int
-Read = dict[int, NDArray[Any]]  # Columns by their position: numbers with NaN, or text with "".
 
 _COUNTER = re.compile(r"#|s?tt|số (tt|thứ tự)|id|no\.?|index|unnamed: 0|column 1", re.IGNORECASE)
-_TOTAL = re.compile(r"((grand )?totals?|sum|tổng( cộng| số)?|cộng):?", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +29,7 @@ class Table:
         feature_names: For each column of X, its name, or "column=category" if it is one-hot.
         rows: For each sample, its row in the file as a spreadsheet counts them, shape (m,).
         notes: A sentence for each thing that was left out or filled in.
+        readings: How each column was read, as plain data, for `model.readings` and `read_table`.
     """
 
     X: NDArray[np.float64]
@@ -39,6 +38,7 @@ class Table:
     target_name: str
     rows: NDArray[np.int64]
     notes: list[str]
+    readings: dict[str, Any] | None = None
 
 
 def read_table(
@@ -51,6 +51,8 @@ def read_table(
     categorical: Names = (),
     header: bool | None = None,
     decimal: str | None = None,
+    encoding: str | None = None,
+    readings: dict[str, Any] | None = None,
 ) -> Table:
     """Read a CSV file as a spreadsheet saves it. A column is given by name, or by number from 1.
 
@@ -62,19 +64,30 @@ def read_table(
         categorical: Columns to take as categories, exactly as they are typed.
         header: Whether a row names the columns, where the file leaves that in doubt.
         decimal: "." or ",", where the file leaves that in doubt.
+        encoding: Such as "cp1258", for a file that is neither UTF-8 nor marked as UTF-16.
+        readings: Those of a training table, to read new rows as it was read. They choose the
+            columns, and `y` is empty if the file lacks the target.
 
     Raises:
-        TableError: A `ValueError` with the row and the column of a cell that cannot be read.
+        TableError: A `ValueError` with the row and the column of each cell that cannot be read.
     """
-    sheet = read_sheet(path, header, decimal)
-    columns, ignored = Columns(sheet, decimal), _find_all(sheet, ignore)
-    notes = [f"skipped row {r.number} above the table: {listed(r.filled)}" for r in sheet.titles]
+    if readings is not None:
+        if target or features or ignore or categorical:
+            raise ValueError("readings choose the columns, so give no other argument that does")
+        trained, answer = from_record(readings)
+        sheet = read_sheet(path, header, decimal, encoding, [x.name for x in trained])
+        found = answer if _named(sheet, answer.name) and len(sheet.names) > len(trained) else None
+        table = read_like(Columns(sheet, decimal), trained, found, missing)
+        return replace(table, readings=readings)
+
+    sheet = read_sheet(path, header, decimal, encoding)
+    columns, ignored, notes = Columns(sheet, decimal), _find_all(sheet, ignore), []
     available = [j for j in range(len(sheet.names)) if j not in ignored]
     if len(available) < 2:
         raise TableError(
             f"{path} needs a column to predict and one to predict from, but has "
             f"{listed([sheet.names[j] for j in available]) or 'none'}",
-            "Columns are separated by commas, semicolons or tabs.",
+            "Columns are separated by commas, semicolons, tabs or spaces.",
         )
     goal = available[-1] if target is None else sheet.find(target)
     if features is None:
@@ -90,68 +103,84 @@ def read_table(
                 "To predict another column, pass target=COLUMN.",
             )
 
-    typed, read = _find_all(sheet, categorical), {}
+    typed, how = set(_find_all(sheet, categorical)), {}
+    read: Read = {}
     for j in [*inputs, goal]:
-        sheet.find(sheet.names[j])  # A name that two columns share could not be matched later.
-        numeric = j not in typed and columns.is_numeric(j)
-        read[j] = columns.numbers(j) if numeric else columns.labels(j, as_typed=j in typed)
-    _refuse_totals(sheet, read)
-    kept = _complete_rows(sheet, read, goal, missing, notes)
+        name = sheet.names[j]
+        if (count := len(sheet.matching(name))) > 1:  # New rows could not be matched to it.
+            problem = f"{path} has {count} columns called {name!r}, such as column {j + 1}"
+            sheet.problems.append((j, TableError(problem, "Rename one.")))
+        if j not in typed and columns.is_numeric(j):
+            read[j], how[j] = columns.numbers(j, None)
+        else:
+            read[j], how[j] = columns.labels(j, j in typed, None), Reading(name, unit="")
+    report_totals(sheet, read)
+    kept, gap_notes = usable_rows(columns, read, goal, missing, set(inputs), ignored)
+    how = {j: _measured(how[j], values[kept]) for j, values in read.items()}
+    layout, record = [(j, how[j]) for j in inputs], as_record([how[j] for j in inputs], how[goal])
+    return _table(sheet, read, layout, goal, kept, notes + gap_notes, record)
 
-    layout: list[tuple[int, str | None]] = []
-    for j in inputs:
-        text = read[j].dtype.kind == "U"
-        layout += (
-            [(j, c) for c in sorted(set(read[j][kept].tolist()) - {""})] if text else [(j, None)]
-        )
-    names = [sheet.names[j] + ("" if c is None else f"={c}") for j, c in layout]
-    return _table(sheet, read, layout, names, goal, kept, notes)
+
+def _measured(reading: Reading, values: NDArray[Any]) -> Reading:
+    """`reading` with the categories and the means of `values` (m,)."""
+    values = values[~gaps_in(values)]
+    if values.dtype.kind == "f":
+        return reading._replace(means=[float(np.sum(values / len(values)))])  # Cannot overflow.
+    categories, counts = np.unique(values, return_counts=True)
+    return reading._replace(categories=categories.tolist(), means=(counts / len(values)).tolist())
 
 
 def read_like(
-    columns: Columns, feature_names: Sequence[str], target: int | None, missing: str
+    columns: Columns, features: list[Reading], target: Reading | None, missing: str
 ) -> Table:
     """New rows as the features that a model was trained on. With no `target`, `y` is empty."""
     sheet = columns.sheet
-    layout = _locate(sheet, feature_names)
-    read: Read = {}
-    for j, first in dict(layout).items():
-        read[j] = columns.numbers(j) if first is None else columns.labels(j, as_typed=True)
-        known = [category for column, category in layout if column == j and category]
-        if known and not (fits := np.isin(read[j], [*known, ""])).all():
-            index = int(fits.argmin())
-            problem = f"the model knows {listed(known)}, but not {read[j][index].item()!r}"
-            raise sheet.error(index, j, problem)
-    if target is not None:
-        numeric = columns.is_numeric(target)
-        read[target] = columns.numbers(target) if numeric else columns.labels(target, True)
-    notes: list[str] = []
-    kept = _complete_rows(sheet, read, target, missing, notes)
-    return _table(sheet, read, layout, list(feature_names), target, kept, notes)
+    layout = list(zip(_locate(sheet, [x.name for x in features]), features, strict=True))
+    how, goal = dict(layout), None
+    if target:
+        if (goal := sheet.find(target.name)) in how:
+            raise TableError(f"{sheet.path}, column {goal + 1} is a feature, and not the target")
+        how[goal] = target
+    read: Read = {
+        j: columns.labels(j, False, x) if x.categories else columns.numbers(j, x)[0]
+        for j, x in how.items()
+    }
+    with_mean = {j for j, reading in layout if reading.means}
+    kept, notes = usable_rows(columns, read, goal, missing, with_mean, None)
+    return _table(sheet, read, layout, goal, kept, notes, None)
 
 
-def _locate(sheet: Sheet, feature_names: Sequence[str]) -> list[tuple[int, str | None]]:
-    """For each feature its column, and its category if it is one-hot."""
+def _named(sheet: Sheet, name: str) -> bool:
+    """Whether a model's column is there. One that was called "2" is not just any second column."""
+    return name in sheet.names if name.isdecimal() else bool(sheet.matching(name))
 
-    def source(name: str) -> tuple[str, str | None]:
-        # A column's own name may hold "=" too, so the file decides where to cut.
-        cuts = [i for i, letter in enumerate(name) if letter == "="]
-        found = [i for i in cuts if sheet.matching(name[:i])] or cuts
-        if sheet.matching(name) or not found:
-            return name, None
-        return name[: found[0]], name[found[0] + 1 :]
 
-    sources = [source(name) for name in feature_names]
-    wanted = list(dict.fromkeys(column for column, _ in sources))
-    if not sheet.has_header and len(sheet.names) == len(wanted):
-        return [(wanted.index(column), category) for column, category in sources]
-    if not sheet.has_header and not all(map(sheet.matching, wanted)):
+def _locate(sheet: Sheet, names: list[str]) -> list[int]:
+    """The column for each of a model's names."""
+    if not sheet.has_header and sheet.skips_columns:
+        raise TableError(
+            f"{sheet.path} has an empty column and no header, so the others' places are in doubt",
+            "Delete it, or add a row that names the columns.",
+        )
+    if "column 1" in names and _counts_rows(sheet, 0):
+        raise TableError(
+            f"{sheet.path}, column 1 numbers the rows, but the model takes columns by their places",
+            "Delete it, or rename it if it is a feature.",
+        )
+    absent = [name for name in names if not _named(sheet, name)]
+    if not absent and len(set(found := [*map(sheet.find, names)])) == len(names):
+        return found
+    if sheet.has_header:
+        raise TableError(
+            f"{sheet.path} has no column {listed(absent or names)}, only {listed(sheet.names)}"
+        )
+    if len(sheet.names) != len(names):
         raise TableError(
             f"{sheet.path} has {len(sheet.names)} column(s) and no header, but the model needs "
-            f"{listed(wanted)}",
+            f"{listed(names)}",
             "Add a row that names the columns.",
         )
-    return [(sheet.find(column), category) for column, category in sources]
+    return list(range(len(names)))
 
 
 def _find_all(sheet: Sheet, names: Names) -> list[int]:
@@ -166,71 +195,32 @@ def _counts_rows(sheet: Sheet, column: int) -> bool:
     return bool(named) and all(map(str.isdecimal, cells)) and len(set(cells)) == len(cells)
 
 
-def _refuse_totals(sheet: Sheet, read: Read) -> None:
-    numbers = [x for x in read.values() if x.dtype.kind == "f" and np.nan_to_num(x[-1])]
-    with np.errstate(over="ignore", invalid="ignore"):  # A sum that overflows is no cell's value.
-        sums = [np.isclose(x[-1], np.nansum(x[:-1]), rtol=1e-3, atol=0) for x in numbers]
-    labelled = any(
-        _TOTAL.fullmatch(cell) and sheet.cells(j).count(cell) == 1
-        for j, cell in enumerate(sheet.rows[-1].cells)
-    )
-    if labelled or (len(sheet.rows) > 5 and len(sums) > 1 and all(sums)):
-        raise TableError(
-            f"{sheet.path}, row {sheet.rows[-1].number} holds the totals of the rows above it",
-            "Delete that row.",
-        )
-
-
-def _complete_rows(
-    sheet: Sheet, read: Read, target: int | None, missing: str, notes: list[str]
-) -> NDArray[np.bool]:
-    """A mask (m,) of the rows to use. Only with "mean" may they still have gaps."""
-    missing = choice("way with missing cells", missing, {x: x for x in ("error", "drop", "mean")})
-    kept = np.ones(len(sheet.rows), bool)
-    for j, values in read.items():
-        gaps = np.isnan(values) if values.dtype.kind == "f" else values == ""
-        if not gaps.any():
-            continue
-        rows = f"row(s) {listed([sheet.rows[i].number for i in np.flatnonzero(gaps)])}"
-        if missing == "drop":
-            kept &= ~gaps
-            notes.append(f"dropped {rows}, with no {sheet.names[j]!r}")
-        elif missing == "mean" and j != target and not gaps.all():
-            notes.append(f"filled in the mean of {sheet.names[j]!r} in {rows}")
-        else:
-            cell = sheet.rows[index := int(gaps.argmax())].cells[j]
-            ways = 'missing="drop"' + ("" if j == target or gaps.all() else ' or missing="mean"')
-            problem = f"{cell!r} stands for no value" if cell else "the cell is empty"
-            raise sheet.error(index, j, problem, f"Fill it in, or pass {ways}.")
-    if not kept.any():
-        raise TableError(f"{sheet.path} has no row without an empty cell")
-    return kept
-
-
 def _table(
     sheet: Sheet,
     read: Read,
-    layout: list[tuple[int, str | None]],
-    names: list[str],
+    layout: list[tuple[int, Reading]],
     target: int | None,
     kept: NDArray[np.bool],
     notes: list[str],
+    record: dict[str, Any] | None,
 ) -> Table:
-    shape = int(kept.sum()), len(layout)
+    names = [name for _, reading in layout for name in reading.feature_names]
+    shape = int(kept.sum()), len(names)
     if shape[0] * shape[1] > MAX_ENTRIES:
-        ((widest, count),) = Counter(j for j, _ in layout).most_common(1)
+        widest = max((reading for _, reading in layout), key=lambda x: len(x.categories))
         raise TableError(
             f"{sheet.path} would give X the shape {shape}, over the limit of {MAX_ENTRIES:,} "
-            f"entries: {sheet.names[widest]!r} has {count:,} categories",
+            f"entries: {widest.name!r} has {len(widest.categories):,} categories",
             "Pass ignore=[COLUMN].",
         )
-    X = np.empty(shape)
-    for feature, (j, category) in zip(X.T, layout, strict=True):
+    X, start = np.empty(shape), 0
+    for j, reading in layout:
         values = read[j][kept]
-        feature[:] = (
-            values if category is None else np.where(values == "", np.nan, values == category)
-        )
-        if (gaps := np.isnan(feature)).any():
-            feature[gaps] = np.sum(feature[~gaps] / np.count_nonzero(~gaps))  # Cannot overflow.
+        part = X[:, start : (start := start + len(reading.feature_names))]
+        part[:] = values[:, None] == reading.categories if reading.categories else values[:, None]
+        if (gaps := gaps_in(values)).any():
+            part[gaps] = reading.means
     y, name = (np.empty(0), "") if target is None else (read[target][kept], sheet.names[target])
-    return Table(X, y, names, name, np.array([row.number for row in sheet.rows])[kept], notes)
+    titles = [f"skipped row {r.number} above the table: {listed(r.filled)}" for r in sheet.titles]
+    rows = np.array([row.number for row in sheet.rows])[kept]
+    return Table(X, y, names, name, rows, titles + notes, record)
