@@ -178,6 +178,11 @@ def test_any_space_within_a_category_is_a_space(read, space, categorical):
     assert table.X.tolist() == [[0, 1], [0, 1], [1, 0]]
 
 
+def test_spaces_within_numbers_or_after_commas_do_not_separate_columns(read):
+    assert read("My data\n2.500, 4\n1.200, 7\n").X.tolist() == [[2.5], [1.2]]
+    assert read("My data\n2 500,1.25\n1 200,3\n").X.tolist() == [[2500], [1200]]
+
+
 def test_spaces_after_a_quote_within_a_cell_are_kept(read):
     assert read('x,y\n1,"a ""b"" , c" \n2,d\n').y.tolist() == ['a "b" , c', "d"]
 

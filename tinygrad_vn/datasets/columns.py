@@ -50,7 +50,7 @@ class Columns:
         plain = self._plain_mark(column)  # Most large files, in a sixth of the time.
         if plain and not (trained and (trained.unit == "%" or trained.thousands == plain)):
             texts = ("nan" if x in MISSING_NUMBER else x.replace(plain, ".") for x in cells)
-            reading = Reading(name, (), "", plain if any(plain in x for x in cells) else "")
+            reading = Reading(name, (), "", plain if plain in "".join(cells) else "")
             return np.fromiter(map(float, texts), np.float64, len(cells)), reading
 
         read = self._read(column)
@@ -84,7 +84,7 @@ class Columns:
             faults.setdefault(advice, {})[cell] = f"{cell!r} {problem}"
         for advice, problems in faults.items():
             self._report(column, problems, next(iter(problems.values())), advice)
-        signs = {sign for number in numbers for sign in number.digits if sign in ".,"}
+        signs = set("".join(number.digits for number in numbers)) & set(".,")
         reading = Reading(name, (), unit, mark if mark in signs else "", "".join(signs - {mark}))
         return np.array([values[cell] for cell in cells]), reading
 
@@ -100,7 +100,7 @@ class Columns:
             problem = f"a text of {len(longest):,} letters is too long for a category"
             self._report(column, {x for x in label if label[x] == longest}, problem, "Shorten it.")
             return np.full(len(cells), "?")
-        labels = [label[cell] for cell in cells]
+        labels = [*map(label.__getitem__, cells)]
         if trained:
             if new := {x: None for x in label if label[x] and spaced(x) not in spelt}:
                 self._report(

@@ -26,7 +26,6 @@ from tinygrad_vn.datasets.cells import (
 
 # On a tie the first wins: "3,87;5,38" splits evenly at its commas too.
 _SEPARATORS = "\t;, "
-_OTHER_SEPARATOR = re.compile(r"[;\t]|(?<!\d),|,(?!\d)")  # Than a space. 3,87 may be a number.
 MAX_FILE_BYTES = 2**27  # A cell takes some twenty times its size while it is read.
 MAX_COLUMNS = 2**14  # As in a spreadsheet.
 _FENCE = re.compile(r"```\w*")  # Around a table that was pasted from a chat.
@@ -148,8 +147,10 @@ def read_sheet(
         separator, text = declared[1], text[declared.end() :].removeprefix("\n")
     elif len(wanted) == 1 and _is_one_column(text, separator, name, decimal, wanted[0]):
         separator = ";"
-    if separator != " " and '" ' in text:  # `csv` allows spaces before a quoted cell, not after.
-        text = re.sub(rf'(?<![^{re.escape(separator)}\r\n]) *+("(?:[^"]++|"")*+") *', r"\1", text)
+    ends = re.escape(separator) + "\r\n"
+    if separator != " " and re.search(f'" +(?![^{ends}])', text):
+        # `csv` allows spaces before a quoted cell, but not after it.
+        text = re.sub(f'(?<![^{ends}]) *+("(?:[^"]++|"")*+") *', r"\1", text)
     rows = list(_rows(text, separator, name))
     if not rows:
         raise TableError(f"{name} is empty")
@@ -259,13 +260,16 @@ def _usual_width(rows: list[Row]) -> int:
 
 
 def _separator(text: str) -> str:
+    def is_one_cell(cell: str) -> bool:
+        return set(cell).isdisjoint("\t;,") or (cell == cell.strip(",") and bool(as_number(cell)))
+
     shares = {}
     for separator in _SEPARATORS:
         rows = list(islice(_rows(text, separator, "", strict=False), SAMPLE_ROWS))
         width = _usual_width(rows)
         even = [row for row in rows if len(row.cells) == width > 1]
         if separator == " ":
-            even = [row for row in even if not any(map(_OTHER_SEPARATOR.search, row.cells))]
+            even = [row for row in even if all(map(is_one_cell, row.cells))]
         shares[separator] = len(even) / max(len(rows), 1)
         if shares[separator] == 1:
             break

@@ -1,6 +1,7 @@
 """A table from a spreadsheet as arrays to train on, or to predict from."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -126,8 +127,9 @@ def _measured(reading: Reading, values: NDArray[Any]) -> Reading:
     values = values[~gaps_in(values)]
     if values.dtype.kind == "f":
         return reading._replace(means=[float(np.sum(values / len(values)))])  # Cannot overflow.
-    categories, counts = np.unique(values, return_counts=True)
-    return reading._replace(categories=categories.tolist(), means=(counts / len(values)).tolist())
+    categories = sorted(counts := Counter(values.tolist()))
+    shares = [counts[category] / len(values) for category in categories]
+    return reading._replace(categories=categories, means=shares)
 
 
 def read_like(
