@@ -42,7 +42,7 @@ class Number(NamedTuple):
     @property
     def is_ambiguous(self) -> bool:
         """True for 1.234, which is over a thousand where the decimal mark is a comma."""
-        return len(set(self.values.values())) > 1
+        return len(self.values) == 2 and self.values["."] != self.values[","]
 
 
 def spaced(text: str) -> str:

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain, compress, islice, pairwise, product
+from itertools import chain, compress, islice, pairwise, product, repeat
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -243,7 +243,7 @@ def _rows(text: str, separator: str, name: str, strict: bool = True) -> Iterator
                     f"{MAX_COLUMNS:,}",
                     "Put each sample in a row of its own.",
                 )
-            cells = [cell.strip(_PADDING) for cell in raw]
+            cells = [*map(str.strip, raw, repeat(_PADDING))]
             if any(cells) and not _FENCE.fullmatch(cells[0]):
                 yield Row(number, cells)
     except csv.Error as error:
