@@ -62,6 +62,7 @@ ROWS = [
     Row("scaled", ops.SCALED, PAIRS),
     Row("power_log", lambda a, b: ops.POWER_LOG(a, b, k=1), PAIRS, positive=True),
     Row("tanh_slope", activations.TANH_SLOPE),
+    Row("sigmoid_slope", lambda x: activations.SIGMOID_SLOPE(x, tg.sigmoid(x))),
     Row("float", lambda x: ops.AS_FLOAT(x.sum()) * x, VECTOR),
     Row("known_zero", lambda x: KNOWN_ZERO(x, np.False_)),
     Row("maximum", np.maximum, PAIRS),

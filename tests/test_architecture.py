@@ -1,6 +1,8 @@
 import ast
+import graphlib
 import inspect
 import pkgutil
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import tinygrad_vn as tg
+from tinygrad_vn.engine.scalars import Scalar
 
 ROOT = Path(tg.__file__).parent
 SMALL = {"checks", "labels", "threads"}  # Single files that anything but the engine may use.
@@ -47,6 +50,53 @@ def test_imports_point_one_way(part):
     assert used - {part} <= MAY_IMPORT[part]
     if part == "engine":
         assert {name[0] for name in names} - sys.stdlib_module_names == {"numpy", "tinygrad_vn"}
+
+
+def module_of(file):
+    return ".".join(file.relative_to(ROOT.parent).with_suffix("").parts).removesuffix(".__init__")
+
+
+FILES = {module_of(file): file for file in ROOT.rglob("*.py")}
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    def module_named(name):
+        return name if name in FILES else name.rpartition(".")[0]
+
+    graph = {
+        module: {module_named(name) for name in imported_by(file)} & FILES.keys() - {module}
+        for module, file in FILES.items()
+    }
+    graphlib.TopologicalSorter(graph).prepare()  # It raises, and names the circle.
+    assert "tinygrad_vn.engine.backward" in graph["tinygrad_vn.engine.value"]
+
+
+def test_only_the_engine_uses_the_private_parts_of_a_value():
+    private = {
+        name for kind in (tg.Value, Scalar) for name in vars(kind) if re.match("_[a-z]", name)
+    }
+    assert {"_data", "_grad", "_own"} <= private
+    found = [
+        f"{module}:{node.lineno}"
+        for module, file in FILES.items()
+        for node in ast.walk(ast.parse(file.read_text("utf-8")))
+        if ".engine" not in module
+        and (
+            (isinstance(node, ast.Attribute) and node.attr in private and not is_self(node.value))
+            or (isinstance(node, ast.Constant) and node.value in private)
+        )
+    ]
+    assert found == []
+
+
+def is_self(node):
+    return isinstance(node, ast.Name) and node.id == "self"
+
+
+@pytest.mark.parametrize("name", ["op", "ops", "value", "backward"])
+def test_the_core_files_know_nothing_of_what_attaches_to_them(name):
+    text = FILES[f"tinygrad_vn.engine.{name}"].read_text("utf-8").lower()
+    assert re.findall(r"compil\w+|\bjit|\btrace\w*|shortcut|anomal\w+|jacobian", text) == []
 
 
 def test_importing_loads_no_library_but_numpy():

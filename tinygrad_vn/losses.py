@@ -14,7 +14,7 @@ from .engine.activations import LOG_SOFTMAX, SIGMOID, SOFTMAX, SOFTPLUS
 from .engine.errors import anywhere
 from .engine.op import Call, Op
 from .engine.operand import Operand
-from .engine.ops import EXP, LOG, SCALED, WHERE, shape_of
+from .engine.ops import LOG, SCALED, WHERE, shape_of
 from .engine.payload import constant, copy_of, dtype_of, for_users
 from .engine.value import Value
 
@@ -52,11 +52,11 @@ CATEGORICAL_JOINED = Op(
 )
 CATEGORICAL = Op(
     "crossentropy",
-    lambda p, y, log_p: -SCALED(y, log_p),
-    lambda out, p, y, log_p: -SCALED(y, EXP(-log_p)),
-    lambda out, p, y, log_p: -log_p,
-    None,
-    formulas=[lambda out, p, y, log_p: -y / p, lambda out, p, y, log_p: -LOG(p), None],
+    lambda p, y: -SCALED(y, LOG(p)),
+    lambda out, p, y: -SCALED(y, 1 / p),
+    lambda out, p, y: -LOG(p),
+    formulas=[lambda out, p, y: -y / p, lambda out, p, y: -LOG(p)],
+    selects=[0],  # A class whose y is 0 is on no path to the loss.
 )
 
 
@@ -109,18 +109,20 @@ def categorical_crossentropy(prediction: Any, target: Any, reduction: str = "mea
     else:
         _check_probabilities(target, "targets")
     p, y = _paired(p, target)
+    shown = isinstance(p, Value) and _shown(p)
+    smallest = math.exp(-_log_limit(p))
+    if shown and p.op is SOFTMAX and p.payload.min() > smallest:  # The usual case, in short.
+        return _reduce(CATEGORICAL(p, y).sum(axis=-1), reduction)
     log_p = _before_activation(p, SOFTMAX, lambda z, call: LOG_SOFTMAX(z, **call.params))
     if log_p is None:
         _check_probabilities(p, "predictions; pass them through a softmax first")
-        terms = -SCALED(y, LOG(p))
-    elif not _shown(p):
-        terms = CATEGORICAL_JOINED(log_p, y)
+        terms = CATEGORICAL(p, y)
+    elif shown:
+        extreme = (p.payload <= smallest) & (y.tracked | (y.payload != 0))
+        terms = CATEGORICAL(p, y)
+        terms = WHERE(extreme, CATEGORICAL_JOINED(log_p, y), terms) if extreme.any() else terms
     else:
-        terms = CATEGORICAL(p, y, log_p)
-        counts = True if getattr(y, "requires_grad", False) else _data(y) != 0
-        if np.count_nonzero(extreme := (log_p.payload < -_log_limit(p)) & counts):
-            terms = WHERE(extreme, CATEGORICAL_JOINED(log_p, y), terms)
-        terms = WHERE(counts, terms, 0.0)  # The other classes are on no path to the loss.
+        terms = CATEGORICAL_JOINED(log_p, y)
     return _reduce(terms.sum(axis=-1), reduction)
 
 
@@ -143,18 +145,17 @@ def _paired(prediction: Any, target: Any) -> tuple[Any, Any]:
         raise ValueError(f"there is no loss for an empty set: the predictions have shape {shape}")
     if given != shape:
         target = ops.RESHAPE(target, shape=shape)
-    if dtype_of(target) != dtype_of(prediction):
-        target = ops.ASTYPE(target, dtype=dtype_of(prediction))
+    dtype = dtype_of(prediction)
     if isinstance(prediction, Value) and not isinstance(target, Value):
-        target = Value(target, label="y", requires_grad=False)
-    return prediction, target
+        return prediction, Value.wrap(copy_of(target, dtype)).named("y")
+    return prediction, target if dtype_of(target) == dtype else ops.ASTYPE(target, dtype=dtype)
 
 
 def _one_hot(target: Any, shape: ops.Shape) -> Any:
     labels = ops.RESHAPE(_data(target), shape=(*shape[:-1], 1))
     rows = labels == np.arange(shape[-1])
-    if anywhere(unknown := ~rows.any(axis=-1)):
-        wrong = labels[unknown].flat[0]
+    if anywhere(np.count_nonzero(rows) != labels.size):
+        wrong = labels[~rows.any(axis=-1)].flat[0]
         raise ValueError(f"label {wrong:g} is not one of the class numbers 0 to {shape[-1] - 1}")
     return rows
 

@@ -222,7 +222,7 @@ def test_with_no_graphviz_the_demo_saves_its_graphs_as_dot(monkeypatch, capsys):
     def missing(source, format):
         raise RuntimeError("pictures need Graphviz")
 
-    monkeypatch.setattr("tinygrad_vn.chain_rule.drawing.render", missing)
+    monkeypatch.setattr("tinygrad_vn.chain_rule.pictures.drawing.render", missing)
     assert main(["demo", "--out", "here"]) == 0
     assert "need Graphviz" in capsys.readouterr().err
     assert "digraph" in Path("here/chain_rule.dot").read_text(encoding="utf-8")

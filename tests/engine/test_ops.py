@@ -147,7 +147,7 @@ def test_no_input_changes_and_no_two_gradients_share_memory(row, shapes):
 def test_textbook_formulas_agree_with_the_stable_rules(op, seed):
     z, y = np.random.default_rng(seed).uniform(0.1, 0.9, (2, 4))
     p = tg.sigmoid(z)
-    special = {losses.BINARY: (p, y, z), losses.CATEGORICAL: (p, y, np.log(p))}
+    special = {losses.BINARY: (p, y, z)}
     inputs = special.get(op, (z, y)[: len(op.rules)])
     for rule, formula in zip(op.rules, op.formulas, strict=True):
         if rule is not None:

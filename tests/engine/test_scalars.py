@@ -1,4 +1,4 @@
-"""The shortcut for floats gives what the plain loop gives. `pytest --plain-floats` leaves it out."""
+"""The float shortcut gives what the plain loop gives. `pytest --plain-floats` leaves it out."""
 
 import operator
 

@@ -146,7 +146,7 @@ _INSIDE = Uncompilable("it ran inside a transform, detect_anomaly or jit", "call
 
 
 def _call(function: Callable[..., Any], nested: Any, given: list[Any], nesting: Any) -> Any:
-    """Call `function` on copies of the caller's lists and dicts, which therefore must not change."""
+    """Call `function` on copies of the caller's lists and dicts, which it must not change."""
     if tree.nesting_of(nested) != nesting:
         raise Uncompilable("an argument is a subclass of list, tuple or dict")
     result = function(*nested[0], **nested[1])

@@ -12,7 +12,7 @@ from .ops import EXP, MAX, SUM, WHERE, Shape, shape_of, spread
 
 @np.errstate(over="ignore")  # Far below zero, 1 / (1 + inf) is the right answer.
 def _sigmoid(x: Any) -> Any:
-    return 1.0 / (1.0 + np.exp(-x))
+    return np.reciprocal(1.0 + np.exp(-x))
 
 
 def _shift(x: Any, axis: Shape) -> Any:
@@ -70,17 +70,24 @@ TANH: Op = Op(
 )
 TANH_SLOPE: Op = Op(
     "tanh_slope",
-    lambda x: np.square(1 / np.cosh(x)),
+    lambda x: np.square(np.reciprocal(np.cosh(x))),
     lambda out, x: -2 * out * TANH(x),
     scalar=lambda x: math.cosh(x) ** -2,
 )
 SIGMOID: Op = Op(
     "sigmoid",
     _sigmoid,
-    lambda out, x: out * SIGMOID(-x),  # 1 − out rounds to 0 long before the slope does.
+    lambda out, x: SIGMOID_SLOPE(x, out),  # 1 − out rounds to 0 long before the slope does.
     scalar=lambda x: 1 / (1 + math.exp(-x)),
     formulas=[lambda out, x: out * (1 - out)],
     keeps_input=True,
+)
+SIGMOID_SLOPE: Op = Op(  # σ(x) is given only to save computing it again.
+    "sigmoid_slope",
+    lambda x, sigmoid: sigmoid / (1.0 + np.exp(x)),
+    lambda out, x, sigmoid: -out * TANH(x / 2),
+    None,
+    scalar=lambda x, sigmoid: sigmoid / (1 + math.exp(x)),
 )
 RELU = Op(
     "relu",

@@ -1,7 +1,7 @@
 """Backpropagation: the chain rule, applied from the result back to the leaves."""
 
-from collections.abc import Callable, Container, Iterator
-from heapq import heapify, heappop, heappush
+from collections.abc import Callable, Container, Iterable
+from heapq import heappop, heappush
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from .payload import fitted, is_finite
 from .pieces import add, whole
 
 # Pairs of a value and its gradient, or of a value and one share of its gradient.
-Pairs = Iterator[tuple[Any, Any]]
+Pairs = Iterable[tuple[Any, Any]]
 
 
 def sweep(seeds: dict[Any, Any], since: int, shares_of: Callable[..., Pairs]) -> Pairs:
@@ -29,31 +29,33 @@ def sweep(seeds: dict[Any, Any], since: int, shares_of: Callable[..., Pairs]) ->
         since: Values with a lower serial number are treated as constants.
     """
     totals = dict(seeds)
-    waiting = [(-value.serial, value) for value in seeds]  # A heap gives its smallest item first.
-    heapify(waiting)
+    # A heap gives its smallest item first. Leaves have no inputs, so they need no turn.
+    waiting = sorted([(-value.serial, value) for value in seeds if value.call])
     while waiting:
         _, value = heappop(waiting)
         g = whole(totals.pop(value))
         yield value, g
-        if value.call is None:
-            continue  # A leaf has no inputs.
         for x, share in shares_of(value, g, since):
             if x in totals:
                 totals[x] = add(totals[x], share)
             else:
                 totals[x] = share
-                heappush(waiting, (-x.serial, x))
+                if x.call:
+                    heappush(waiting, (-x.serial, x))
+    for leaf, total in totals.items():
+        yield leaf, whole(total)
 
 
 def shares_of(value: Any, g: Any, since: int) -> Pairs:
     """Each input of `value` that needs a gradient, with what the gradient `g` adds to it."""
-    op, inputs, seen, params = call = value.call
-    numbers = call.for_rules()
-    for i, x in enumerate(inputs):
+    call, shares = value.call, []
+    op, numbers = call.op, call.for_rules()
+    for i, x in enumerate(call.inputs):
         if x is not None and x.serial >= since:
-            share = op.share(i, g, numbers, params)
+            share = op.share(i, g, numbers, call.params)
             if share is not None:
-                yield x, fitted(share, seen[i + 1], op)
+                shares.append((x, fitted(share, call.seen[i + 1], op)))
+    return shares
 
 
 def plain_sweep(seeds: dict[Any, Any], since: int) -> Pairs:
@@ -61,28 +63,29 @@ def plain_sweep(seeds: dict[Any, Any], since: int) -> Pairs:
     return sweep(seeds, since, shares_of)
 
 
+def careful_sweep(seeds: dict[Any, Any], since: int = 1, record: bool = False) -> Pairs:
+    """The chain rule without what is on no path. With `record` it can be differentiated in turn."""
+    return sweep(seeds, since, CarefulPass(seeds, record).shares_of)
+
+
 @np.errstate(all="ignore")
 def gradients(
-    seeds: dict[Any, Any], since: int = 1, only: Container[Any] | None = None, record: bool = False
+    seeds: dict[Any, Any], since: int = 1, only: Container[Any] | None = None
 ) -> dict[Any, Any]:
     """The gradient of each value behind `seeds`, or of those in `only`. No `.grad` changes.
 
     A plain product makes NaN of 0 · inf, even where the 0 is a branch that `where` did not take.
     So if inf or NaN comes out, a slower pass runs again and leaves out what is on no path.
-
-    Args:
-        record: Run the rules on values, so that the gradients can be differentiated in turn.
     """
-
-    def wanted(pairs: Pairs) -> dict[Any, Any]:
-        return dict(pairs) if only is None else {x: g for x, g in pairs if x in only}
-
-    recorded = record or any(hasattr(seed, "tracked") for seed in seeds.values())
-    if not recorded and not current().watch:  # Otherwise a failed try would leave traces.
-        found = wanted(plain_sweep(seeds, since))
-        if all(is_finite(g) for x, g in found.items() if only or x.is_leaf):
+    if not current().watch:  # A watch is to hear of each share only once.
+        found = _kept(plain_sweep(seeds, since), only)
+        if all([is_finite(g) for x, g in found.items() if x.is_leaf or only]):
             return found
-    return wanted(sweep(seeds, since, CarefulPass(seeds, record).shares_of))
+    return _kept(careful_sweep(seeds, since), only)
+
+
+def _kept(pairs: Pairs, only: Container[Any] | None) -> dict[Any, Any]:
+    return dict(pairs) if only is None else {x: g for x, g in pairs if x in only}
 
 
 def ancestors(root: Any, since: int = 1) -> list[Any]:

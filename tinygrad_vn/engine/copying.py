@@ -50,5 +50,5 @@ def shallow(node: Any) -> Any:
 
 def _rebuild(_: Any, wrap: Any, data: Any, call: Any, tracked: bool, grad: Any, label: Any) -> Any:
     node = wrap(data, call, tracked).named(label)
-    node._grad = grad
+    node._grad, node._grad_exposed = grad, False
     return node

@@ -90,4 +90,4 @@ def anywhere(wrong: Any) -> bool:
     if hasattr(wrong, "sound_alarm"):
         wrong.sound_alarm()
         return False
-    return bool(np.count_nonzero(wrong))
+    return bool(np.count_nonzero(wrong) if isinstance(wrong, np.ndarray) else wrong)

@@ -2,7 +2,8 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple, get_args
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -71,6 +72,8 @@ class Op:
 
     def __call__(self, *inputs: Any, **params: Any) -> Any:
         """Compute the op. An input that is more than an array, such as a `Value`, takes over."""
+        if len(inputs) == 1 == len(self.rules) and type(inputs[0]) is np.ndarray:
+            return self.forward(inputs[0], **params)
         if len(inputs) != len(self.rules) and not self.variadic:
             raise TypeError(
                 f"{self.name} has {len(self.rules)} derivative rule(s), one for each input, but "
@@ -103,8 +106,8 @@ class Op:
             seen: The result, then the inputs.
         """
         rule = self.rules[0 if self.variadic else i]
-        if not callable(rule):
-            return None if rule is None else g if rule == 1 else g * rule
+        if rule is None or isinstance(rule, float):
+            return g if rule == 1 else None if rule is None else g * rule
         if self.kind == "elementwise":
             return g * rule(*seen, **params)  # The chain rule.
         return rule(i, g, *seen, **params) if self.variadic else rule(g, *seen, **params)
@@ -115,20 +118,27 @@ class Op:
     __reduce__, __deepcopy__ = catalogue.pickled, catalogue.copied
 
 
-class Call(NamedTuple):
+@dataclass(slots=True, eq=False)
+class Call:
     """One use of an op: all that the backward pass needs to know of it."""
 
     op: Op
-    inputs: tuple[Any, ...]  # A `Value` for each input, or None where it was a plain constant.
-    seen: tuple[Any, ...]  # The numbers as they were then: the result's, then each input's.
+    inputs: Sequence[Any]  # A `Value` for each input, or None where it was a plain constant.
+    seen: Sequence[Any]  # The numbers as they were then: the result's, then each input's.
     params: dict[str, Any]
 
     def for_rules(self) -> Sequence[Any]:
         """`seen` in the result's dtype. In a rule, 1 / 0.0 must not raise, nor uint8 wrap round."""
+        seen = self.seen
         if self.op.linear:
-            return self.seen
-        dtype = getattr(self.seen[0], "dtype", None) or np.dtype(float)
-        return [
-            dtype.type(x) if isinstance(x, float) else x.astype(dtype, copy=False)
-            for x in self.seen
-        ]
+            return seen
+        dtype = getattr(seen[0], "dtype", _FLOAT64)
+        for x in seen:
+            if type(x) is not np.ndarray or x.dtype is not dtype:
+                return [
+                    dtype.type(x) if type(x) is float else x.astype(dtype, copy=False) for x in seen
+                ]
+        return seen
+
+
+_FLOAT64 = np.dtype(np.float64)

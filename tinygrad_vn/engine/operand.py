@@ -151,8 +151,8 @@ class Operand(Dispatcher):
         return int(np.rint(self)) if digits is None else float(np.round(self, digits))
 
     def __getitem__(self, index: Any) -> Self:
-        parts = index if isinstance(index, tuple) else (index,)
-        return self._do(pieces.INDEX, index=tuple(map(_own_copy, parts)))
+        parts = tuple(map(_own_copy, index)) if isinstance(index, tuple) else (_own_copy(index),)
+        return self.apply_op(pieces.INDEX, (self,), {"index": parts})  # type: ignore[no-any-return]
 
     def __setitem__(self, index: Any, new: Any) -> None:
         raise TypeError(

@@ -146,14 +146,15 @@ def spread(reduced: Any, x: Any, axis: Shape) -> Any:
 def unbroadcast(share: Any, shape: Shape, op: Op) -> Any:
     """Sum `share` down to an input's `shape`: an entry that `op` used n times gets n shares."""
     wide = shape_of(share)
+    if wide == shape:
+        return share
     extra = len(wide) - len(shape)
-    if extra > 0:
-        share = SUM(share, axis=tuple(range(extra)), keepdims=False)
-    if shape_of(share) != shape:
-        if extra < 0 or any(n not in (1, m) for n, m in zip(shape, wide[extra:], strict=True)):
-            raise ValueError(f"a rule of {op.name} gave shape {wide} for an input of shape {shape}")
-        share = SUM(share, axis=tuple([i for i, n in enumerate(shape) if n == 1]), keepdims=True)
-    return share
+    if extra > 0 and wide[extra:] == shape:
+        return SUM(share, axis=tuple(range(extra)), keepdims=False)
+    if extra < 0 or any(n not in (1, m) for n, m in zip(shape, wide[extra:], strict=True)):
+        raise ValueError(f"a rule of {op.name} gave shape {wide} for an input of shape {shape}")
+    repeated = [i for i, n in enumerate((1,) * extra + shape) if n == 1]
+    return SUM(share, axis=tuple(repeated), keepdims=False).reshape(shape)
 
 
 def _count(x: Any, axis: Shape) -> int:

@@ -29,7 +29,10 @@ def is_number(x: Any) -> bool:
 
 def is_finite(x: Any) -> bool:
     """Whether there is no NaN, inf or huge entry. One fast pass tells."""
-    return math.isfinite(x if isinstance(x, float) else np.vdot(x, x))
+    if type(x) is not np.ndarray:
+        return math.isfinite(x)
+    flat = x.ravel("K")
+    return math.isfinite(flat.dot(flat))
 
 
 def simplest(x: Any) -> Any:
@@ -39,9 +42,11 @@ def simplest(x: Any) -> Any:
 
 def constant(data: Any) -> Any:
     """Real numbers in any container as a float, an array or an operand, without copying."""
+    if type(data) is float or type(data) is int:
+        return float(data)
     if isinstance(data, Operand):
         return AS_FLOAT(data) if data.is_number else data
-    if isinstance(data, int | float) and not isinstance(data, np.generic):
+    if type(data) is bool:
         return float(data)
     array = np.asarray(data)
     if array.dtype.kind not in "biuf":
@@ -89,8 +94,8 @@ def as_result(out: Any, op: Op, params: dict[str, Any]) -> Any:
 
 def fitted(share: Any, x: Any, op: Op) -> Any:
     """A share that a rule of `op` gave, in the shape and the dtype of its input `x`."""
-    if type(x) is type(share) is np.ndarray and x.shape == share.shape and x.dtype is share.dtype:
-        return share
+    if type(x) is type(share) is np.ndarray and x.dtype is share.dtype and x.ndim:
+        return share if x.shape == share.shape else unbroadcast(share, x.shape, op)
     share, dtype = unbroadcast(share, shape_of(x), op), dtype_of(x)
     return simplest(share) if getattr(share, "dtype", 0) is dtype else ASTYPE(share, dtype=dtype)
 
@@ -113,15 +118,6 @@ def seed_for(result: Any, seed: Any) -> Any:
     return replacement(seed, ASTYPE(result, dtype=dtype_of(result)), "the seed or tangent")
 
 
-def shared(x: Any) -> Any:
-    """`x` marked as read-only, so that whoever wants to change it must take a copy first."""
-    if type(x) is not np.ndarray:
-        return IDENTITY(x) if isinstance(x, Operand) else x
-    view = x.view()
-    view.setflags(write=False)
-    return view
-
-
 def apart_from(x: Any, out: Any) -> Any:
     """`out`, copied if a later write to `x` would change it."""
     if type(out) is np.ndarray:
@@ -133,7 +129,7 @@ def apart_from(x: Any, out: Any) -> Any:
 def snapshot(x: Any) -> Any:
     """A copy that nobody can write to. A large array that is used again unchanged gets only one."""
     if type(x) is not np.ndarray:
-        return shared(x)
+        return IDENTITY(x) if isinstance(x, Operand) else x
     if x.nbytes < _LARGE or x.itemsize > 8:
         return x.copy()
     place, bits = (x.ctypes.data, x.shape, x.strides, x.dtype), f"u{x.itemsize}"

@@ -12,7 +12,8 @@ from .pieces import INDEX, SCATTER, Patches, whole
 
 def shares_of_rows(value: Any, rows: Any, since: int) -> Pairs:
     """`shares_of` for each row. An elementwise op finds its local derivative just once."""
-    op, inputs, seen, params = call = value.call
+    call = value.call
+    op, inputs, seen, params = call.op, call.inputs, call.seen, call.params
     indices = [params["index"]] if op is INDEX else params["indices"] if op is SCATTER else []
     sliced = indices and not any(np.ndarray in map(type, index) for index in indices)
     if not sliced and op.kind != "elementwise":

@@ -9,7 +9,7 @@ from typing import Any
 from .value import Value
 
 stored_data, stored_grad = attrgetter("_data"), attrgetter("_grad")  # A gradient may be None.
-is_exposed = attrgetter("_exposed")
+is_exposed, is_grad_exposed = attrgetter("_exposed"), attrgetter("_grad_exposed")
 
 
 def store_data(value: Value, payload: Any, exposed: bool) -> None:
@@ -17,5 +17,6 @@ def store_data(value: Value, payload: Any, exposed: bool) -> None:
     value._data, value._exposed = payload, exposed
 
 
-def store_grad(value: Value, gradient: Any) -> None:
-    value._grad = gradient
+def store_grad(value: Value, gradient: Any, exposed: bool) -> None:
+    """`exposed` says that `.grad` may hand this array out as it is."""
+    value._grad, value._grad_exposed = gradient, exposed

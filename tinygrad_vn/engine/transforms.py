@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from . import tree
-from .backward import ancestors, gradients, sweep
+from .backward import ancestors, careful_sweep, gradients, sweep
 from .mode import current, differentiating, is_recording, recording
 from .ops import IDENTITY, RESHAPE
 from .payload import copy_of, for_users, is_finite, seed_for
@@ -43,16 +43,17 @@ class _Pass:
         self.nested = any(map(self._reaches_outside, self.results))
 
     def _reaches_outside(self, y: Any) -> bool:
-        found, stack = {y}, [y] if _tracked(y) else []
-        while stack:
-            value = stack.pop()
+        if not _tracked(y):
+            return False
+        found, stack, inside = {y}, [y], self._inside
+        for value in stack:  # It grows as the loop goes.
             if value.serial < self.since:
                 return True
-            for x in call.inputs if (call := value.call) else ():
-                if x is not None and x.serial and x not in found and x not in self._inside:
+            for x in call.inputs if (call := value.call) and value not in inside else ():
+                if x is not None and x.serial and x not in found:
                     found.add(x)
                     stack.append(x)
-        self._inside |= found if is_recording() else set()
+        inside |= found
         return False
 
     def export(self, y: Any) -> Any:
@@ -75,7 +76,12 @@ class _Pass:
                 untracked = isinstance(seed, Value) and not _tracked(seed)
                 seed = seed_for(y.payload, seed.payload if untracked else seed)
                 starts[y] = starts[y] + seed if y in starts else seed
-        totals = gradients(starts, self.since, set(self.args), self.nested and is_recording())
+        args, record = set(self.args), self.nested and is_recording()
+        if record or outer_seed:
+            with np.errstate(all="ignore"):
+                totals = {x: g for x, g in careful_sweep(starts, self.since, record) if x in args}
+        else:
+            totals = gradients(starts, self.since, args)
         found = [totals[x] if x in totals else np.zeros(x.shape, x.dtype) for x in self.args]
         return [g if outer_seed and _tracked(g) else self.export(g) for g in found]
 

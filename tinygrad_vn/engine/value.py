@@ -20,12 +20,12 @@ from .payload import (
     dtype_of,
     replacement,
     seed_for,
-    shared,
     simplest,
     snapshot,
 )
 
 next_serial = count(1).__next__
+_FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 
 
 def _operator(op: Op) -> tuple[Callable[..., "Value"], Callable[..., "Value"]]:
@@ -75,7 +75,7 @@ class Value(Operand):
         dtype: float32 or float64. By default float32 stays and all else becomes float64.
     """
 
-    __slots__ = ("_data", "_exposed", "_grad", "_label", "call", "serial")
+    __slots__ = ("_data", "_exposed", "_grad", "_grad_exposed", "_label", "call", "serial")
     op_priority = 9
 
     call: Call | None  # How it was made, or None for a leaf or a constant.
@@ -83,6 +83,7 @@ class Value(Operand):
     _data: Any  # The payload: a float or an array.
     _grad: Any  # None stands for zero.
     _exposed: bool  # Whether someone else holds the array `_data`, and may write to it.
+    _grad_exposed: bool  # The same for `_grad`, unless that is None.
     _label: str | None
 
     def __init__(
@@ -98,43 +99,42 @@ class Value(Operand):
     @staticmethod
     def wrap(payload: Any, call: Call | None = None, tracked: bool = False) -> "Value":
         """A value around a payload that nobody will write to, without a copy."""
-        value = object.__new__(Value)
-        value._data, value._grad, value._exposed, value._label = payload, None, False, None
-        value.call, value.serial = call, next_serial() if tracked else 0
-        if watch := current().watch:
-            watch.made(value, call)
-        return value
+        return _wrap(payload, call, tracked, current().watch)
 
     # The forward pass.
 
     def apply_op(self, op: Op, inputs: Sequence[Any], params: dict[str, Any]) -> Any:
         """Compute `op` on `inputs`, and remember the call if one of them needs a gradient."""
         recording, watch = current()
+        values: list[Value | None] = []
         seen: list[Any] = []
-        values, exposed, tracked = [], [], False
+        exposed, tracked = [], False
         for x in inputs:
             if isinstance(x, Value):
-                x = watch.stand_in(x) if watch else x
-                tracked = tracked or (recording and x.serial > 0)
-                value, payload, may_change = x, x._data, x._exposed
+                if watch:
+                    x = watch.stand_in(x)
+                if x.serial:
+                    tracked = recording
+                if x._exposed:
+                    exposed.append(len(seen))
+                values.append(x)
+                seen.append(x._data)
             else:
-                payload = x if type(x) is float else constant(x)
-                value, may_change = None, type(payload) is not float
-            if may_change:
-                exposed.append(len(seen))
-            values.append(value)
-            seen.append(payload)
+                x = constant(x)
+                if type(x) is not float:
+                    exposed.append(len(seen))
+                values.append(None)
+                seen.append(x)
 
-        only_arrays = (
-            type(self._data) is np.ndarray and not watch
-        )  # Then `op` has no choice to make.
+        # Among plain arrays, calling `op` would come to calling its `forward`.
+        compute = op.forward if type(self._data) is np.ndarray and not watch else op
         try:
-            out = op.forward(*seen, **params) if only_arrays else op(*seen, **params)
+            out = compute(*seen, **params)
         except ValueError as error:
             raise shape_error(op, inputs, seen, error) from None
         if not op.differentiable:
             return simplest(out)
-        if type(out) is not np.ndarray or not out.ndim or out.dtype.char not in "fd":
+        if type(out) is not np.ndarray or not out.ndim or out.dtype not in _FLOATS:
             out = as_result(out, op, params)
 
         # What is recorded must never change, or a gradient would belong to another forward pass.
@@ -143,8 +143,8 @@ class Value(Operand):
             out = apart_from(seen[i], out)
             if remember and not op.linear:
                 seen[i] = snapshot(seen[i])
-        call = Call(op, tuple(values), (out, *seen), params) if remember or watch else None
-        return self.wrap(out, call, tracked)
+        call = Call(op, values, [out, *seen], params) if remember or watch else None
+        return _wrap(out, call, tracked, watch)
 
     @property
     def _has_kept_input(self) -> bool:
@@ -179,11 +179,12 @@ class Value(Operand):
         for value, g in gradients({self._own(): seed}).items():
             old = value._grad
             if old is None or not value.is_leaf:
-                value._grad = shared(g)  # Several values may get one array. `.grad` copies it.
-            elif type(old) is not np.ndarray or (old.flags.writeable and type(g) is np.ndarray):
+                # Several values may get one array. `.grad` makes a copy, if anyone asks.
+                value._grad, value._grad_exposed = g, False
+            elif ops.shape_of(old) and value._grad_exposed and type(old) is type(g):
                 value._grad += g  # Whoever holds the array from `.grad` sees the sum.
             else:
-                value._grad = old + g
+                value._grad, value._grad_exposed = old + g, False
 
     def zero_grad(self) -> None:
         """Set `.grad` back to zero."""
@@ -230,11 +231,14 @@ class Value(Operand):
     def apply_in_place(self, op: Op, other: Any) -> Self:
         """`self.data -= other` for `op` = SUBTRACT, without the copies that `.data` needs."""
         own = self._own()
-        old, other = own._data, _plain(other, "an update")
-        new = op(old, other if type(other) is np.ndarray else constant(other))
+        old = own._data
+        if type(old) is type(other) is np.ndarray:
+            new = op.forward(old, other)
+        else:
+            new = op(old, constant(_plain(other, "an update")))
         if own._exposed and own.shape:
             own.data[...] = new  # Whoever holds `.data` sees the update.
-        elif type(new) is np.ndarray and new.shape == own.shape and new.dtype is old.dtype:
+        elif type(new) is np.ndarray and new.shape == ops.shape_of(old) and new.dtype is old.dtype:
             own._data = new
         else:
             own.data = new
@@ -245,21 +249,21 @@ class Value(Operand):
         """The gradient, in the form of `.data`. It is zero before any backward pass."""
         own = self._own()
         grad = own._grad
-        if not ops.shape_of(own._data):
+        if type(grad) is not np.ndarray and not own.shape:
             return 0.0 if grad is None else grad if type(grad) is float else ops.AS_FLOAT(grad)
-        if grad is None:
-            own._grad = np.zeros(own.shape, own.dtype)
-        elif _is_read_only(grad):
-            own._grad = grad.copy()
+        if grad is None or not own._grad_exposed:
+            own._grad = np.zeros(own.shape, own.dtype) if grad is None else grad.copy()
+            own._grad_exposed = True
         return own._grad
 
     @grad.setter
     def grad(self, new: Any) -> None:
         own = self._own()
-        if new is None or new is own._grad:
-            own._grad = new
-        else:
+        if new is None:
+            own._grad = None
+        elif new is not own._grad:
             own._grad = replacement(_plain(new, "p.grad = v"), own._data, ".grad")
+            own._grad_exposed = True
 
     def item(self) -> float:
         """The only entry, as a float."""
@@ -381,6 +385,18 @@ class Value(Operand):
         return f"Value({text}{label}{dtype})"
 
     __reduce__, __copy__ = copying.reduce, copying.shallow
+
+
+def _wrap(payload: Any, call: Call | None, tracked: bool, watch: Any) -> Value:
+    value = object.__new__(Value)
+    value._data = payload
+    value._grad = value._label = None
+    value._exposed = False
+    value.call = call
+    value.serial = next_serial() if tracked else 0
+    if watch:
+        watch.made(value, call)
+    return value
 
 
 def _is_read_only(x: Any) -> bool:

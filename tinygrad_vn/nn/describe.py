@@ -59,7 +59,7 @@ class _Tap:
 def trial(model: Any, x: Any, y: Any, training: bool) -> Iterator[Trial]:
     """Data to run the model on, through frozen weights too. The model is left as it was."""
     network = network_of(model)
-    data, before = model._data(x, y, None, model.classes)[0], Snapshot([model])
+    data, before = model._checked(x, y, None, model.classes)[0], Snapshot([model])
 
     def run(rows: int) -> tuple[Value, list[Layer]]:
         before.restore()

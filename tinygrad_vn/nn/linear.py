@@ -237,7 +237,7 @@ class LinearRegression(_LinearModel):
 
     def score(self, X: Any, y: Any) -> float:
         """R²: the share of the variance of `y`, of shape (m,), that the model explains."""
-        data, _ = self._data(X, y, None, None)
+        data, _ = self._checked(X, y, None, None)
         return r2(data.y, self.predict(data.X))
 
 

@@ -304,7 +304,7 @@ class Sequential(Module):
     ) -> dict[str, float]:
         """The loss and the metrics over all rows. `batch_size` changes only the memory used."""
         size = None if batch_size is None else whole_number("batch_size", batch_size)
-        return self._score(self._data(X, y, sample_weight, self.classes)[0], False, size)
+        return self._score(self._checked(X, y, sample_weight, self.classes)[0], False, size)
 
     def _score(self, data: Data, jit: bool | None, size: int | None = None) -> dict[str, float]:
         rows, objective = len(data.X), self._objective
@@ -338,7 +338,7 @@ class Sequential(Module):
         self.build(rows.shape[1:])
         return rows, single
 
-    def _data(
+    def _checked(
         self, X: Any, y: Any, sample_weight: Any, classes: Array | None, learning: bool = False
     ) -> tuple[Data, Array | None]:
         """Checked rows, and the class labels: `classes`, or else those in `y`."""
@@ -439,7 +439,7 @@ class Sequential(Module):
 
         with undone_on_error([self, self.optimizer], unless=trained):
             self.feature_names = self.feature_names or column_names(X)
-            data, self.classes = self._data(X, y, sample_weight, self.classes, learning=True)
+            data, self.classes = self._checked(X, y, sample_weight, self.classes, learning=True)
             data, validation = self._with_validation(data, validation_split, validation_data)
             planned, size, optimizer = self._plan(data, epochs, batch_size, lr, hooks)
             for layer in self.layers:
@@ -480,7 +480,7 @@ class Sequential(Module):
         if not isinstance(given, tuple | list) or len(given) != 2:
             raise TypeError("validation_data is a pair: (X, y)")
         try:
-            return data, self._data(given[0], given[1], None, self.classes)[0]
+            return data, self._checked(given[0], given[1], None, self.classes)[0]
         except (TypeError, ValueError) as error:
             raise type(error)(f"in validation_data, {error}") from None
 

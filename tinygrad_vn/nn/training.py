@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..engine.mode import recording
-from ..engine.storage import store_grad, stored_grad
+from ..engine.storage import stored_grad
 from ..engine.value import Value
 from ..optim import Optimizer
 from .batches import Batches
@@ -81,7 +81,7 @@ class Training:
         pauses = [callback.every for callback in callbacks]
         pauses += [1] if self.validation or progress.each_epoch else []
         pause, chunk = math.gcd(epochs, *pauses) * per_epoch, 1
-        grads = {p: stored_grad(p) for p in self.optimizer.params}
+        grads = {p: g for p in self.optimizer.params if (g := stored_grad(p)) is not None}
         try:
             self._call([partial(callback.on_train_begin, model) for callback in callbacks])
             while (start := self.good.steps_done) < epochs * per_epoch:
@@ -100,8 +100,8 @@ class Training:
         finally:
             progress.close()
             self.good.state.restore()
-            for p, grad in grads.items():
-                store_grad(p, grad)
+            for p in self.optimizer.params:
+                p.grad = grads.get(p)
             self._count_epochs()
             columns = zip(*self.watched, strict=True)
             model._keep_watched([np.concatenate(c)[: self.good.steps_done] for c in columns])

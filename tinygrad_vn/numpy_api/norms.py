@@ -47,7 +47,7 @@ def vector_norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any = 
         return powers.sum(axis, keepdims=keepdims) ** (1 / float(ord))
     # An entry of 0 is a kink below order 1, and has no slope or curvature above order 2.
     total = (powers if 1 < ord < 2 else np.where(x == 0, 0, powers)).sum(axis, keepdims=keepdims)
-    return np.where(total == 0, 0, total ** (1 / float(ord)))
+    return np.where(total == 0, abs(x).sum(axis, keepdims=keepdims), total ** (1 / float(ord)))
 
 
 @implements(np.linalg.matrix_norm)

@@ -22,7 +22,7 @@ _MAX_DEPTH = 6  # How far to look behind a node with no label for labelled ones.
 # These ops compute from the logits, for accuracy. A reader knows them by what the lesson writes.
 _AS_IN_THE_LESSON: dict[Op, Callable[..., Symbolic]] = {
     BINARY: lambda p, y: -y * ops.LOG(p) - (1 - y) * ops.LOG(1 - p),
-    CATEGORICAL: lambda p, y: -y * ops.LOG(p),
+    CATEGORICAL: lambda p, y: ops.WHERE(y != 0, -y * ops.LOG(p), 0.0),
 }
 
 

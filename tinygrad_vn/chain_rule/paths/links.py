@@ -11,13 +11,14 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ...engine.backward import sweep
-from ...engine.careful import CarefulPass, cuts_off, local_slope
+from ...engine.backward import careful_sweep
+from ...engine.careful import cuts_off, local_slope
 from ...engine.op import Call, Kind, Op
 from ...engine.operand import axes_of
 from ...engine.ops import MULTIPLY, WHERE, Shape, shape_of
 from ...engine.payload import seed_for
 from ...engine.value import Value
+from ...losses import CATEGORICAL
 
 Array = np.ndarray[Any, Any]
 
@@ -47,9 +48,8 @@ def chain(later: Any, earlier: Any, stops: Any) -> Any:
 
 def gradients_of(root: Value) -> dict[Value, Any]:
     """The gradient of each node behind `root`, which has one entry. No `.grad` changes."""
-    seeds = {root: seed_for(root.payload, 1.0)}
     with np.errstate(all="ignore"):
-        return dict(sweep(seeds, 1, CarefulPass(seeds, record=False).shares_of))
+        return dict(careful_sweep({root: seed_for(root.payload, 1.0)}))
 
 
 def require_room(links: int, samples: int | None = None) -> None:
@@ -143,7 +143,11 @@ def _elementwise(call: Call, position: int, entries: Array) -> Links:
     (target,) = np.nonzero(_among(entries, x)[source])
     slope = _spread(local_slope(call, position, call.for_rules()), shape)[target]
     links = _links(source[target], target, slope, (slope == 0) & cuts_off(call, position))
-    return links.take(slope != 0) if call.op is WHERE else links
+    return (
+        links.take(slope != 0)
+        if call.op is WHERE or (call.op is CATEGORICAL and not position)
+        else links
+    )
 
 
 def _reduce(call: Call, position: int, entries: Array) -> Links:

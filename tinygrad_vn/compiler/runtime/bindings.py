@@ -9,7 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.storage import is_exposed, store_data, store_grad, stored_data, stored_grad
+from ...engine.storage import (
+    is_exposed,
+    is_grad_exposed,
+    store_data,
+    store_grad,
+    stored_data,
+    stored_grad,
+)
 from ...engine.value import Value
 from ..passes.memory import Array
 from ..trace.guards import Checks
@@ -48,7 +55,9 @@ class Binding:
     def held_array(self) -> Array | None:
         """The user's own array, if the program's update in place has to reach one."""
         x = self.stored(self.value)
-        return x if self.in_place and self._may_change(x) and x.flags.writeable else None
+        if not self.in_place or type(x) is not np.ndarray or not x.flags.writeable:
+            return None
+        return x if (is_exposed if self.is_data else is_grad_exposed)(self.value) else None
 
     def before(self) -> None:
         """Bring the cell up to date with the leaf."""
@@ -74,7 +83,7 @@ class Binding:
         if self.is_data:
             store_data(self.value, new, exposed=new is self.lent)
         else:
-            store_grad(self.value, new)
+            store_grad(self.value, new, exposed=False)
 
 
 def settled_test(bindings: Sequence[Binding]) -> Callable[[], bool]:

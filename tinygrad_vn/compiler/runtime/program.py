@@ -197,7 +197,7 @@ def _value_reader(like: Value, data: Reader, grad: Reader) -> Reader:
 
     def read(*given: Any) -> Value:
         value = Value.wrap(simplest(data(*given)), call, tracked)
-        store_grad(value, grad(*given))
+        store_grad(value, grad(*given), exposed=False)
         return value if label is None else value.named(label)
 
     return read

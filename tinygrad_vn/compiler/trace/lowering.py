@@ -140,6 +140,9 @@ def _argmax(a: Any, axis: int | None = None, *, keepdims: bool = False) -> Any:
 # Functions with no gradient, written in terms of operations that have nodes.
 FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.argmax: _argmax,
+    np.count_nonzero: lambda a, axis=None, *, keepdims=False: a.astype(bool).sum(
+        axis, keepdims=keepdims
+    ),
     np.any: lambda a, axis=None, *, keepdims=False: a.astype(bool).max(axis, keepdims=keepdims),
     np.all: lambda a, axis=None, *, keepdims=False: a.astype(bool).min(axis, keepdims=keepdims),
 }

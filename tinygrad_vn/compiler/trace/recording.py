@@ -133,7 +133,7 @@ class Recording(Watch):
             twin = Value.wrap(data.tracer).named(value.label)
             twin.serial = value.serial
             store_data(twin, data.tracer, exposed=bool(value.shape))
-            store_grad(twin, grad.tracer)
+            store_grad(twin, grad.tracer, exposed=True)
             self.leaves[value] = Leaf(twin, data, grad)
         return self.leaves[value].stand_in
 

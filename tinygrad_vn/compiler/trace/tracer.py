@@ -13,7 +13,7 @@ from ...engine.dispatch import NUMPY_FUNCTIONS, name_of
 from ...engine.errors import users_frame, users_line
 from ...engine.op import Op
 from ...engine.operand import Operand
-from ...engine.payload import is_number, shared, simplest
+from ...engine.payload import is_number, simplest
 from ..errors import TraceError, Uncompilable
 from ..passes.graph import Graph, Node, NumpyCall, is_native
 from . import lowering
@@ -387,7 +387,15 @@ def _traced(items: Sequence[Any]) -> list[Tracer]:
 
 
 def _examples(args: Any, options: Any) -> list[Any]:
-    return [shared(x.example) for x in _traced(tree.flatten((args, options))[0])]
+    return [_read_only(x.example) for x in _traced(tree.flatten((args, options))[0])]
+
+
+def _read_only(x: Any) -> Any:
+    """A NumPy function that would write to its argument then raises, and changes nothing."""
+    if isinstance(x, np.ndarray):
+        x = x.view()
+        x.flags.writeable = False
+    return x
 
 
 def _bound(function: Callable[..., Any], args: Any, options: Any) -> Callable[..., Any]:
