@@ -2,6 +2,7 @@
 
 import operator
 import sys
+import threading
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, NoReturn
@@ -31,7 +32,7 @@ class Trace(Graph):
 
     def __init__(self, loops: bool) -> None:
         super().__init__(loops)
-        self.is_open = True
+        self.is_open, self.thread = True, threading.get_ident()
         self.alarms: list[Node] = []  # Scalars that are true when Python has to take the call.
         self.expanding: set[Op] = set()  # The ops whose `forward` is being traced.
         # The latest error that a tracer raised. If the function goes on after one, it has caught
@@ -47,6 +48,8 @@ class Trace(Graph):
         """The node of a tracer, or a new constant."""
         if type(x) is not Tracer:
             return self.constant(x)
+        if threading.get_ident() != self.thread:
+            raise TraceError("another thread is recording a function that reads this variable")
         if x.graph is not self:
             self.refuse(
                 "this array was kept from an earlier recording", "Return it, and pass it in."
