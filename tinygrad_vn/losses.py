@@ -53,7 +53,7 @@ CATEGORICAL_JOINED = Op(
 CATEGORICAL = Op(
     "crossentropy",
     lambda p, y: -SCALED(y, LOG(p)),
-    lambda out, p, y: -SCALED(y, 1 / p),
+    lambda out, p, y: -SCALED(y, np.reciprocal(p)),
     lambda out, p, y: -LOG(p),
     formulas=[lambda out, p, y: -y / p, lambda out, p, y: -LOG(p)],
     selects=[0],  # A class whose y is 0 is on no path to the loss.

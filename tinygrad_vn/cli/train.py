@@ -15,7 +15,6 @@ from ..labels import holds_classes, is_text, is_whole
 from ..nn import (
     MLP,
     Dense,
-    EarlyStopping,
     LinearRegression,
     LogisticRegression,
     Rescale,
@@ -27,7 +26,6 @@ from .files import image_set
 from .outputs import check_output
 
 _MOST_NUMBERED_CLASSES = 10  # More whole numbers than this are likelier a count or a price.
-_LEAST_ROWS_TO_VALIDATE = 100  # A fifth of fewer rows is too few to say when to stop.
 
 
 def run(options: Namespace) -> None:
@@ -159,20 +157,9 @@ def _activation(options: Namespace) -> str:
 
 
 def _fit(model: Sequential, rows: Rows, options: Namespace) -> None:
-    settings = {"epochs": options.epochs, "batch_size": options.batch_size, "verbose": False}
-    if model.optimizer is None:
-        model.fit(*rows, lr=options.lr, **settings)
-        return
-    if options.lr is not None:  # Given to `fit`, a rate would also turn the scaling off.
-        model.optimizer.lr = options.lr
-    if options.epochs is None and len(rows[0]) >= _LEAST_ROWS_TO_VALIDATE:
-        # A network soon learns a small table by heart.
-        rows, settings["validation_data"] = datasets.split(*rows, seed=options.seed)
-        settings["callbacks"] = [stop := EarlyStopping(patience=50)]
-        model.fit(*rows, **settings)
-        print(f"Kept epoch {stop.best_epoch}, the best on a fifth of the training rows")
-    else:
-        model.fit(*rows, **settings)
+    model.fit(*rows, options.epochs, options.batch_size, lr=options.lr, verbose=False)
+    if options.hidden and options.epochs is None:
+        print(f"Trained for {len(model.history['loss']):,} epochs")
 
 
 def _announce(model: Sequential, options: Namespace, trained: int, held_out: int) -> None:

@@ -57,7 +57,9 @@ def _reduction(op: Op, function: Callable[..., Any]) -> Callable[..., Any]:
         if more or len(options) > ("keepdims" in options):
             return function(self, axis, *more, **options)
         keepdims = options.get("keepdims", False)
-        return self._do(op, axis=reduced_axes(self.shape, axis), keepdims=keepdims)
+        return self.apply_op(
+            op, (self,), {"axis": reduced_axes(self.shape, axis), "keepdims": keepdims}
+        )
 
     method.__doc__ = f"The {op.name} along `axis`, by default of all entries."
     return method

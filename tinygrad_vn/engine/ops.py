@@ -9,6 +9,7 @@ import numpy as np
 from .op import Op
 
 Shape = tuple[int, ...]
+_NUMBER = float | np.floating
 
 
 def shape_of(x: Any) -> Shape:
@@ -46,7 +47,7 @@ def _scaled(factor: Any, x: Any) -> Any:
 
 
 def _slope_by_base(out: Any, a: Any, b: Any) -> Any:
-    if isinstance(b, float | np.floating) and b != 0:  # The usual case: one fixed exponent.
+    if isinstance(b, _NUMBER) and b != 0:  # The usual case: one fixed exponent.
         return b * (a if b == 2 else POWER(a, b - 1))
     return SCALED(b, POWER(a, b - 1))
 
@@ -106,9 +107,10 @@ NOT_EQUAL = Op("not_equal", np.not_equal, None, None, scalar=operator.ne)
 
 
 def _broadcast(x: Any, shape: Shape) -> Any:
-    if math.prod(shape) > 2048 or len(shape_of(x)) > len(shape):
+    x = np.asarray(x)
+    if math.prod(shape) > 2048 or x.ndim > len(shape):
         return np.broadcast_to(x, shape)
-    out = np.empty(shape, np.asarray(x).dtype)  # A small copy is quicker to make than a view.
+    out = np.empty(shape, x.dtype)  # A small copy is quicker to make than a view.
     out[...] = x
     return out
 
@@ -148,9 +150,9 @@ def unbroadcast(share: Any, shape: Shape, op: Op) -> Any:
     wide = shape_of(share)
     if wide == shape:
         return share
+    if wide[1:] == shape:  # As for a bias, which is added to every row.
+        return SUM(share, axis=(0,), keepdims=False)
     extra = len(wide) - len(shape)
-    if extra > 0 and wide[extra:] == shape:
-        return SUM(share, axis=tuple(range(extra)), keepdims=False)
     if extra < 0 or any(n not in (1, m) for n, m in zip(shape, wide[extra:], strict=True)):
         raise ValueError(f"a rule of {op.name} gave shape {wide} for an input of shape {shape}")
     repeated = [i for i, n in enumerate((1,) * extra + shape) if n == 1]

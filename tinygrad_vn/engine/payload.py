@@ -15,6 +15,7 @@ from .operand import Operand
 from .ops import AS_FLOAT, ASTYPE, BROADCAST, IDENTITY, shape_of, unbroadcast
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+_SCALARS = (float, np.float32, np.float64)
 
 
 def dtype_of(x: Any) -> np.dtype[Any]:
@@ -42,12 +43,10 @@ def simplest(x: Any) -> Any:
 
 def constant(data: Any) -> Any:
     """Real numbers in any container as a float, an array or an operand, without copying."""
-    if type(data) is float or type(data) is int:
+    if type(data) in (float, int, bool):
         return float(data)
     if isinstance(data, Operand):
         return AS_FLOAT(data) if data.is_number else data
-    if type(data) is bool:
-        return float(data)
     array = np.asarray(data)
     if array.dtype.kind not in "biuf":
         kinds = {"c": "complex numbers", "U": "text", "S": "text"}
@@ -76,19 +75,23 @@ def copy_of(data: Any, dtype: Any = None) -> Any:
 
 def for_users(x: Any) -> Any:
     """A copy of a payload, with a float64 scalar as a Python float."""
+    if type(x) in (float, np.float64):
+        return float(x)
     x = copy_of(x)
     return x if shape_of(x) or dtype_of(x) != FLOAT64 else AS_FLOAT(x)
 
 
 def as_result(out: Any, op: Op, params: dict[str, Any]) -> Any:
     """What the `forward` of `op` gave, as a payload."""
+    if type(out) in _SCALARS:
+        return out
     if isinstance(out, tuple):
         raise TypeError(
             f"op {op.name!r} gave {len(out)} results, but an op has one. Define an op for each, "
             "or stack them into one array."
         )
     out = simplest(out)
-    ready = type(out) is float or getattr(out, "dtype", None) in (FLOAT32, FLOAT64)
+    ready = hasattr(out, "dtype") and out.dtype in (FLOAT32, FLOAT64)
     return out if ready else copy_of(out, params.get("dtype"))
 
 
@@ -96,6 +99,8 @@ def fitted(share: Any, x: Any, op: Op) -> Any:
     """A share that a rule of `op` gave, in the shape and the dtype of its input `x`."""
     if type(x) is type(share) is np.ndarray and x.dtype is share.dtype and x.ndim:
         return share if x.shape == share.shape else unbroadcast(share, x.shape, op)
+    if type(x) is type(share) and type(x) in _SCALARS:
+        return share
     share, dtype = unbroadcast(share, shape_of(x), op), dtype_of(x)
     return simplest(share) if getattr(share, "dtype", 0) is dtype else ASTYPE(share, dtype=dtype)
 

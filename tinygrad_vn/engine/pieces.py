@@ -47,7 +47,7 @@ def _leader(indices: Sequence[Index]) -> Any:
     """A part of an index that is an operand applies the op, as an input would."""
     for index in indices:
         for part in index:
-            if hasattr(part, "apply_op"):
+            if type(part) is not slice and hasattr(part, "apply_op"):
                 return part
     return None
 

@@ -47,12 +47,14 @@ def _binary(op: Op, plain: Callable[..., Value], reflected: bool) -> Callable[..
     compute: Any = _power if op is ops.POWER else op.scalar
 
     def method(self: Value, other: Any) -> Value:
-        x, b = self._data, None
+        x = self._data
+        if not isinstance(x, float):
+            return self.apply_op(op, (other, self) if reflected else (self, other), {})  # type: ignore[no-any-return]
         if isinstance(other, Value):
             y, b = other._data, other
         else:
-            y = float(other) if type(other) is int else other
-        if isinstance(x, float) and isinstance(y, float) and self.serial and current() is USUAL:
+            y, b = float(other) if type(other) is int else other, None
+        if isinstance(y, float) and self.serial and current() is USUAL:
             out = _new(Scalar)
             if reflected:
                 x, y, out._a, out._b = y, x, b, self

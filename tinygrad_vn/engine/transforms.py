@@ -36,24 +36,23 @@ class _Pass:
                 results, self.like_result = tree.flatten(f(*self.like_args(self.args)))
         finally:
             differentiating.reset(outside)
-        if any(y is None for y in results):
-            raise TypeError("the function to differentiate returned None; is a `return` missing?")
-        self.results = [y if isinstance(y, Value) else Value.wrap(copy_of(y)) for y in results]
+        self.results = [*map(_as_value, results)]
         self._inside: set[Value] = set()  # Values known to depend on nothing tracked outside.
         self.nested = any(map(self._reaches_outside, self.results))
 
     def _reaches_outside(self, y: Any) -> bool:
         if not _tracked(y):
             return False
-        found, stack, inside = {y}, [y], self._inside
-        for value in stack:  # It grows as the loop goes.
-            if value.serial < self.since:
-                return True
-            for x in call.inputs if (call := value.call) and value not in inside else ():
-                if x is not None and x.serial and x not in found:
-                    found.add(x)
-                    stack.append(x)
-        inside |= found
+        found, stack = set(), [y]
+        while stack:
+            value = stack.pop()
+            if value is not None and value.serial and value not in found:
+                if value.serial < self.since:
+                    return True
+                found.add(value)
+                if (call := value.call) and value not in self._inside:
+                    stack += call.inputs
+        self._inside |= found
         return False
 
     def export(self, y: Any) -> Any:
@@ -89,8 +88,14 @@ class _Pass:
         return self.like_args(self.pull(_items_like(self.like_result(self.results), seed)))
 
 
+def _as_value(y: Any) -> Value:
+    if y is None:
+        raise TypeError("the function to differentiate returned None; is a `return` missing?")
+    return y if isinstance(y, Value) else Value.wrap(copy_of(y))
+
+
 def _tracked(x: Any) -> bool:
-    return isinstance(x, Value) and x.requires_grad and is_recording()
+    return isinstance(x, Value) and x.serial > 0 and is_recording()
 
 
 def _items_like(template: Any, given: Any) -> list[Any]:
@@ -105,16 +110,21 @@ def _items_like(template: Any, given: Any) -> list[Any]:
 
 def _pass_over(f: Function, argnums: Argnums, args: Any, kwargs: Any) -> tuple[_Pass, Function]:
     """Call `f` with only `argnums` fresh. Also gives how to nest one item per fresh node."""
-    chosen = [argnums] if isinstance(argnums, int) else list(argnums)
-    if not all(-len(args) <= i < len(args) for i in chosen):
-        raise TypeError(f"argnums={argnums}, but the call has {len(args)} positional argument(s)")
-    chosen = [i % len(args) for i in chosen]
-    if len(set(chosen)) < len(chosen):
-        raise ValueError(f"argnums={argnums} names an argument twice")
+    chosen = []
+    for i in [argnums] if isinstance(argnums, int) else argnums:
+        if not -len(args) <= i < len(args):
+            raise TypeError(
+                f"argnums={argnums}, but the call has {len(args)} positional argument(s)"
+            )
+        if i % len(args) in chosen:
+            raise ValueError(f"argnums={argnums} names an argument twice")
+        chosen.append(i % len(args))
 
     def with_fresh(*fresh: Any) -> Any:
-        swapped = dict(zip(chosen, fresh, strict=True))
-        return f(*[swapped.get(i, x) for i, x in enumerate(args)], **kwargs)
+        swapped = [*args]
+        for i, x in zip(chosen, fresh, strict=True):
+            swapped[i] = x
+        return f(*swapped, **kwargs)
 
     run = _Pass(with_fresh, [args[i] for i in chosen])
     if isinstance(argnums, int):
@@ -122,18 +132,23 @@ def _pass_over(f: Function, argnums: Argnums, args: Any, kwargs: Any) -> tuple[_
     return run, run.like_args
 
 
+def _gradient(f: Function, argnums: Argnums, args: Any, kwargs: Any) -> tuple[_Pass, Any]:
+    run, nest = _pass_over(f, argnums, args, kwargs)
+    if len(run.results) != 1 or run.results[0].size != 1:
+        shapes = run.like_result(y.shape for y in run.results)
+        raise ValueError(
+            f"grad needs a function that returns one number, but it returned shape {shapes}. "
+            "Add up the entries with np.sum, or use tg.jacobian."
+        )
+    return run, nest(run.pull([1.0]))
+
+
 def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
     """A function that gives `(f(*args), grad(f, argnums)(*args))` from one call of `f`."""
 
     def both(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
-        run, nest = _pass_over(f, argnums, args, kwargs)
-        if [y.size for y in run.results] != [1]:
-            shapes = run.like_result(y.shape for y in run.results)
-            raise ValueError(
-                f"grad needs a function that returns one number, but it returned shape {shapes}. "
-                "Add up the entries with np.sum, or use tg.jacobian."
-            )
-        return run.result(), nest(run.pull([1.0]))
+        run, gradient = _gradient(f, argnums, args, kwargs)
+        return run.result(), gradient
 
     return both
 
@@ -147,8 +162,7 @@ def grad(f: Function, argnums: Argnums = 0) -> Function:
     >>> grad(grad(lambda x: x**3))(2.0)
     12.0
     """
-    both = value_and_grad(f, argnums)
-    return lambda *args, **kwargs: both(*args, **kwargs)[1]
+    return lambda *args, **kwargs: _gradient(f, argnums, args, kwargs)[1]
 
 
 def vjp(f: Function, *xs: Any) -> tuple[Any, Function]:

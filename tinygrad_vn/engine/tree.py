@@ -8,6 +8,8 @@ def flatten(tree: Any) -> tuple[list[Any], Callable[[Iterable[Any]], Any]]:
     """The items of `tree`, and a function that nests other items in the same way."""
     if not isinstance(tree, _BRANCHES):
         return [tree], lambda new: next(iter(new))
+    if type(tree) is tuple and len(tree) == 1 and not isinstance(tree[0], _BRANCHES):
+        return [*tree], lambda new: (next(iter(new)),)  # As for most functions' arguments.
     items: list[Any] = []
     shape = each(items.append, tree)
 

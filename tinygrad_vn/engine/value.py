@@ -1,5 +1,6 @@
 """`Value`: a number or a tensor that remembers how it was computed."""
 
+import operator
 from collections.abc import Callable, Sequence
 from itertools import count
 from typing import Any, Self
@@ -46,16 +47,16 @@ def _function(op: Op) -> Callable[..., "Value"]:
     return method
 
 
-def _augmented(op: Op, sign: str) -> Callable[..., "Value"]:
+def _augmented(op: Op, sign: str, plain: Callable[..., Any]) -> Callable[..., "Value"]:
     """The method for `-=`. `total += x` makes a new value, but `p -= lr * p.grad` must train."""
 
     def method(self: "Value", other: Any) -> Any:
         if self.serial and self.is_leaf:
-            if not is_recording():
+            if not current().recording:
                 return self.apply_in_place(op, other)
             if self._own()._grad is not None:
                 raise RuntimeError(TRAINS_NOTHING.format(sign=sign))
-        return op(self, other)
+        return plain(self, other)
 
     return method
 
@@ -108,7 +109,7 @@ class Value(Operand):
         recording, watch = current()
         values: list[Value | None] = []
         seen: list[Any] = []
-        exposed, tracked = [], False
+        exposed, tracked = [], False  # `exposed` lists the places in `seen` that may yet change.
         for x in inputs:
             if isinstance(x, Value):
                 if watch:
@@ -121,7 +122,7 @@ class Value(Operand):
                 seen.append(x._data)
             else:
                 x = constant(x)
-                if type(x) is not float:
+                if type(x) is not float:  # The caller may write to its array later.
                     exposed.append(len(seen))
                 values.append(None)
                 seen.append(x)
@@ -157,8 +158,10 @@ class Value(Operand):
     __truediv__, __rtruediv__ = _operator(ops.DIVIDE)
     __pow__, __rpow__ = _operator(ops.POWER)
     __matmul__, __rmatmul__ = _operator(ops.MATMUL)
-    __iadd__, __isub__ = _augmented(ops.ADD, "+"), _augmented(ops.SUBTRACT, "-")
-    __imul__, __itruediv__ = _augmented(ops.MULTIPLY, "*"), _augmented(ops.DIVIDE, "/")
+    __iadd__ = _augmented(ops.ADD, "+", operator.add)
+    __isub__ = _augmented(ops.SUBTRACT, "-", operator.sub)
+    __imul__ = _augmented(ops.MULTIPLY, "*", operator.mul)
+    __itruediv__ = _augmented(ops.DIVIDE, "/", operator.truediv)
     exp, log, sqrt = _function(ops.EXP), _function(ops.LOG), _function(ops.SQRT)
     tanh, sigmoid = _function(activations.TANH), _function(activations.SIGMOID)
     relu, softmax = _function(activations.RELU), activations.softmax
@@ -173,7 +176,7 @@ class Value(Operand):
         """
         if not self.serial:
             raise RuntimeError(NO_GRAPH)
-        if seed is None and self.size != 1:
+        if seed is None and self.shape and self.size != 1:
             raise ValueError(NO_SEED.format(shape=self.shape))
         seed = seed_for(self._data, 1.0 if seed is None else _plain(seed, "a seed"))
         for value, g in gradients({self._own(): seed}).items():
@@ -272,6 +275,7 @@ class Value(Operand):
         return float(np.asarray(self._opened()._data).item())
 
     def _opened(self) -> "Value":
+        """`_own`, for someone who takes the bare numbers and so leaves the graph behind."""
         if watch := current().watch:
             watch.opened(self)
         return self._own()
@@ -400,6 +404,7 @@ def _wrap(payload: Any, call: Call | None, tracked: bool, watch: Any) -> Value:
 
 
 def _is_read_only(x: Any) -> bool:
+    """Such an array is only lent to the value, so the user must get a copy."""
     return type(x) is np.ndarray and not x.flags.writeable
 
 
