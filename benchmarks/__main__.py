@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 
-from . import compiled, eager, features, training
+from . import compiled, eager, features, linear, training
 from .timing import HEADER
 
 GROUPS = {
@@ -13,7 +13,7 @@ GROUPS = {
     for group in (
         *(training.lesson, training.process, training.tiny, training.others, training.large),
         *(training.predict, compiled.jit, eager.scalars, eager.tensors, eager.transforms),
-        *(features.startup, features.scaling),
+        *(linear.linear, features.startup, features.scaling),
     )
 }
 

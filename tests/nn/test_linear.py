@@ -103,11 +103,12 @@ def test_float32_gets_as_near_as_it_can():
 
 
 def test_too_few_epochs_are_reported():
+    X, y = ADVERTISING[0], ADVERTISING[1] > 15
     with pytest.warns(tg.nn.ConvergenceWarning, match="3 epochs") as caught:
-        model = tg.LinearRegression(seed=0).fit(*ADVERTISING, epochs=3)
+        model = tg.LogisticRegression().fit(X, y, epochs=3)
     assert caught[0].filename == __file__
     assert model.converged is False
-    assert model.fit(*ADVERTISING).converged
+    assert model.fit(X, y).converged
 
 
 @pytest.mark.parametrize("jit", [True, False])

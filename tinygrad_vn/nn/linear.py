@@ -1,9 +1,7 @@
 """Linear, logistic and softmax regression: one dense layer, ready to fit."""
 
-import math
 import warnings
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -17,43 +15,45 @@ from .data import Array, Data, as_numbers, in_blocks
 from .divergence import likely_cause
 from .layers import Dense
 from .model import Sequential
-from .objective import LOSSES
+from .solver.newton import Newton
 from .usage import usage
 from .weights import Entry, Weights
-from .whitening import WhitenedDescent
 
 
 class ConvergenceWarning(UserWarning):
-    """`fit` ran out of epochs before it reached the best weights."""
+    """`fit` ended without making sure of the best weights."""
 
 
-class _UntilFlat(Callback):
-    """Stops when the slope is down to `goal`, and warns if it ends above `enough`."""
+class _UntilSolved(Callback):
+    """Stops when the solver has no more to do, and warns unless the weights are then the best."""
 
-    def __init__(self, descent: WhitenedDescent, goal: float, enough: float, every: int) -> None:
-        self.descent, self.goal, self.enough, self.every = descent, goal, enough, every
-        self.last = math.inf
+    def __init__(self, solver: Newton) -> None:
+        self.solver = solver
 
     def on_epoch_end(self, model: Any, epoch: int, logs: dict[str, float]) -> bool:
-        last, self.last = self.last, self.descent.slope.data
-        # Without momentum the slope always shrinks, until only rounding errors are left of it.
-        rounding = not self.descent.momentum and 0.9 * last <= self.last <= self._enough(model)
-        return bool(rounding or self.last <= self.goal)
-
-    def _enough(self, model: Any) -> float:
-        rounding = 100 * np.finfo(model.dtype).eps * np.abs(model.layers[0].b.payload).max()
-        return float(self.enough + rounding)
+        with np.errstate(all="ignore"):
+            return self.solver.search().done
 
     def on_train_end(self, model: Any) -> None:
-        slope = self.descent.slope.data
-        model.converged = slope <= self._enough(model)
-        if not model.converged and model.history.get("accuracy", [0])[-1] < 1:
-            warnings.warn(
-                f"{type(model).__name__} did not converge in {len(model.history['loss'])} epochs: "
-                f"the loss still has a slope of {slope:.2g}. Allow more epochs, or fit again.",
-                ConvergenceWarning,
-                stacklevel=7,
+        with np.errstate(all="ignore"):
+            search = self.solver.search()
+            model.converged = search.is_optimum(search.land.read())
+        # Classes that a plane separates have no best weights: larger ones are always better.
+        separated = model.objective.is_crossentropy and search.point.figures[1] == 1
+        if model.converged or separated:
+            return
+        advice = "Allow more epochs, or fit again."
+        if search.done:
+            advice = (
+                "More epochs would not help: either the loss has a corner, as mae does, or "
+                f"{model.dtype} has too few digits for these features, and they need scaling."
             )
+        warnings.warn(
+            f"{type(model).__name__} did not converge in {len(model.history['loss'])} epochs, so "
+            f"its weights may not be the best. {advice}",
+            ConvergenceWarning,
+            stacklevel=7,
+        )
 
 
 class _LinearModel(Sequential):
@@ -84,11 +84,11 @@ class _LinearModel(Sequential):
         optimizer: str | Optimizer | None = None,
         metrics: Sequence[str] | None = None,
     ) -> Self:
-        """As for `Sequential`. With its own loss and no `optimizer`, the model fits as before."""
+        """As for `Sequential`. With no `optimizer`, `fit` looks for the optimum of any loss."""
         scored = [] if self._loss == "mse" else ["accuracy"]
         named = [metrics] if isinstance(metrics, str) else metrics or ()
         super().compile(loss=loss, optimizer=optimizer or "sgd", metrics=[*scored, *named])
-        if optimizer is None and self._objective.loss is LOSSES[self._loss]:
+        if optimizer is None:
             self.optimizer = None
         return self
 
@@ -148,16 +148,14 @@ class _LinearModel(Sequential):
             plain = self._kept.setdefault("plain descent", SGD())  # Its compiled step is kept.
             plain.lr = lr
             return epochs or self._plain_epochs, size, plain
-        summed = self._objective.reduction == "sum"
-        until = self._descent(
-            data, partial(WhitenedDescent, self._layer.w, self._layer.b, data, size, summed)
-        )
-        hooks.insert(0, until)
-        return epochs or 1000, size, until.descent
-
-    def _descent(self, data: Data, make: Callable[..., WhitenedDescent]) -> _UntilFlat:
-        """The descent that `make` gives with this model's settings, and when to stop it."""
-        raise NotImplementedError
+        if len(self.layers) > 1 or type(self).forward is not Sequential.forward:
+            raise ValueError(
+                "the default fit solves for one dense layer, but this model computes more. "
+                "Pass lr=…, or compile it with an optimiser."
+            )
+        solver = Newton(self, data, size)
+        hooks.append(_UntilSolved(solver))  # Last, to judge the weights that the others leave.
+        return epochs or 1000, rows, solver
 
 
 class LinearRegression(_LinearModel):
@@ -195,12 +193,6 @@ class LinearRegression(_LinearModel):
             raise ValueError(f"y must be one number for each row, not {y.dtype} of shape {y.shape}")
         self._start(X.shape, 1)
         self.theta = np.random.default_rng(self.seed).normal(size=X.shape[1] + 1)
-
-    def _descent(self, data: Data, make: Callable[..., WhitenedDescent]) -> _UntilFlat:
-        # The whitened bowl has curvature 2, so this rate halves the distance at each step.
-        descent = make(lr=0.25)
-        scale, eps = math.sqrt(self._objective.ordinary_loss(data.y)) or 1, np.finfo(self.dtype).eps
-        return _UntilFlat(descent, float(eps * scale), float(eps**0.5 * scale), every=5)
 
     @property
     def weights(self) -> Weights:
@@ -257,13 +249,6 @@ class _LinearClassifier(_LinearModel):
         self._start(X.shape, count)
         numbered = classes is None or classes.tolist() == list(range(len(classes)))
         self.classes = None if numbered else classes
-
-    def _descent(self, data: Data, make: Callable[..., WhitenedDescent]) -> _UntilFlat:
-        units, (rows, columns) = self._layer.units, data.X.shape
-        # One over the largest curvature of the loss: 1/2 for softmax, 1/4 for each of C sigmoids.
-        rate = 2 if self._activation == "softmax" else 4 * units
-        descent = make(lr=rate, momentum=0.9, damping=min(1, (columns / rows) ** 2) * 100)
-        return _UntilFlat(descent, 1e-7, 2e-3, every=25)
 
     def score(self, X: Any, y: Any) -> float:
         """The accuracy on labels `y`."""

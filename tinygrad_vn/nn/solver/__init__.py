@@ -1,0 +1,1 @@
+"""The default fit of a linear model. Read columns, landscape, curvature, search and newton."""

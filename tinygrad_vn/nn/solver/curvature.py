@@ -1,0 +1,98 @@
+"""How a linear model's loss bends, as the matrix that turns a gradient into a Newton step."""
+
+from contextlib import suppress
+from itertools import chain
+
+import numpy as np
+
+from ..data import Array
+from .landscape import Landscape, Point
+
+
+class Curvature:
+    """The inverse of the Hessian by θ at `point`, estimated from every `stride`-th row.
+
+    With one output that Hessian is Aᵀ diag(h) A, where h is the second derivative by z. Several
+    outputs share that matrix for their mean h, until `couple` is called.
+
+    Args:
+        damping: The share of each feature's square to add to its curvature.
+
+    Attributes:
+        basis: B of shape (n + 1, rank), for which B Bᵀ is the inverse. It leaves out frozen weights
+            and each direction in which the columns vary by no more than their own rounding.
+    """
+
+    def __init__(self, land: Landscape, point: Point, stride: int, damping: float) -> None:
+        self.land, self.point, self.stride, self.damping = land, point, stride, damping
+        self.h = np.concatenate(
+            [
+                np.mean([bend[:, c] for c, bend in enumerate(land.bends(point, rows))], axis=0)
+                for rows in land.batches(stride)
+            ]
+        )
+        self.penalty = land.penalty_rows(point)
+        self.basis = self._whitening()
+        self.full_rank = self.basis.shape[1] == land.free.sum()
+        self.coupling: Array | None = None
+
+    def _whitening(self) -> Array:
+        columns = self.land.columns
+        gram = sum(x.T @ x for x in chain(columns.weighted(self.h, self.stride), [self.penalty]))
+        size = np.sqrt(np.diag(gram))
+        rounding = columns.eps * (size + columns.offsets * size[0])
+        used = self.land.free & (size > rounding)
+        place, size, rounding = np.eye(len(used))[:, used], size[used], rounding[used]
+        gram[1:, 1:] *= 1 + self.damping * np.eye(len(used) - 1)
+        with suppress(np.linalg.LinAlgError):
+            inverse = np.linalg.inv(np.linalg.cholesky(gram[used][:, used]).T)
+            if (np.maximum(rounding, 1e-6 * size) @ abs(inverse) < 1).all():
+                return place @ inverse
+        # Squaring has lost the digits that tell these columns apart. QR is slower, but keeps them.
+        r = self.penalty[:, used]
+        for block in columns.weighted(self.h, self.stride):
+            r = np.linalg.qr(np.vstack([r, block[:, used]]), mode="r")
+        return place @ _inverse_above(r, np.maximum(rounding, 1e-12 * size), int(used[0]))
+
+    def couple(self) -> None:
+        """Measure each output's own curvature, and how it depends on the others."""
+        land, basis, outputs = self.land, self.basis, self.point.z.shape[1]
+        hessian = np.kron(np.eye(outputs), (self.penalty @ basis).T @ (self.penalty @ basis))
+        by_pair = hessian.reshape(outputs, basis.shape[1], outputs, -1)
+        for rows in land.batches(self.stride):
+            white = np.vstack([x @ basis[1:] + basis[0] for _, x in land.columns.blocks(rows)])
+            for c, bend in enumerate(land.bends(self.point, rows)):
+                for d in range(c + 1):  # `eigh` reads only the lower half.
+                    by_pair[c, :, d] += white.T @ (bend[:, [d]] * white)
+        size = np.sqrt(np.diag(hessian)) + 1e-100
+        values, vectors = np.linalg.eigh(hessian / size / size[:, None])
+        self.coupling = vectors / np.sqrt(np.maximum(abs(values), 1e-13)) / size[:, None]
+
+    def solve(self, gradient: Array) -> Array:
+        """H⁻¹ times an array of θ's shape."""
+        white = gradient.T @ self.basis
+        if self.coupling is not None:
+            white = (self.coupling @ (white.ravel() @ self.coupling)).reshape(white.shape)
+        step: Array = self.basis @ white.T
+        return step
+
+    def trimmed(self, point: Point) -> Array:
+        """The θ with the same linear sums and no part that the basis leaves out."""
+        frozen = point.theta * ~self.land.free[:, None]
+        pull = self.land.columns.pull(self.h[:, None] * (point.z - frozen[0]))
+        theta: Array = frozen + self.basis @ (self.basis.T @ pull)
+        return theta
+
+
+def _inverse_above(r: Array, rounding: Array, bias: int) -> Array:
+    """Invert the triangle `r`, but only in directions where it exceeds its columns' `rounding`.
+
+    The first `bias` columns, one or none, take up the others' means and are never left out.
+    """
+    features = r[bias:, bias:]
+    _, spreads, directions = np.linalg.svd(features / rounding[bias:], full_matrices=False)
+    found = directions[spreads > 1].T / spreads[spreads > 1] / rounding[bias:, None]
+    found[abs(found) * np.linalg.norm(features, axis=0)[:, None] < 1e-10] = 0  # Mere traces.
+    if not bias:
+        return found
+    return np.block([[1 / r[0, 0], -r[0, 1:] @ found / r[0, 0]], [np.zeros((len(found), 1)), found]])

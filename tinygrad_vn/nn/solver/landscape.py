@@ -1,0 +1,139 @@
+"""The loss of a linear model as a function of θ. Every derivative of it comes from the engine."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+
+from ...engine.mode import no_grad, recording
+from ...engine.transforms import grad, vjp
+from ...engine.value import Value
+from ..data import Array, Data
+from ..layers import ACTIVATIONS, Dense
+from ..objective import Objective
+from .columns import Columns
+
+
+class Point(NamedTuple):
+    """What is known of the loss at one θ."""
+
+    theta: Array
+    loss: float
+    gradient: Array  # By θ.
+    z: Array  # The linear sums, (m, C).
+    by_z: Array  # The gradient by them.
+    by_penalty: Array  # The part of `gradient` that comes from a loss reading the weights.
+    figures: Array  # For the history.
+
+    @property
+    def certain(self) -> Array:
+        """Which linear sums have all but ceased to matter."""
+        return abs(self.by_z) < 1e-8 * abs(self.loss)
+
+
+class Landscape:
+    """The loss of `layer` on `data`, in float64. The engine gets up to `size` rows at a time."""
+
+    def __init__(self, layer: Dense, objective: Objective, data: Data, size: int) -> None:
+        self.layer, self.objective, self.data = layer, objective, data
+        self.columns = Columns(data.X, centred=layer.b.requires_grad)
+        self.free = np.repeat([layer.b.requires_grad, layer.w.requires_grad], [1, len(layer.w)])
+        # A loss of the user's need not be a mean over rows, so it gets them all at once.
+        self.size = min(size, 1 + 2**15 // layer.units) if objective.is_builtin else len(data.X)
+
+    def read(self) -> Array:
+        """The layer's weights as a θ."""
+        w = self.layer.w.payload.astype(np.float64)
+        return np.vstack([self.layer.b.payload + self.columns.centre @ w, w])
+
+    def write(self, theta: Array) -> None:
+        """Put θ in the layer. The bias comes last, to make up for the rounding of w."""
+        self.layer.w.data = theta[1:]
+        self.layer.b.data = theta[0] - self.columns.centre @ self.layer.w.payload
+
+    @contextmanager
+    def _holding(self, theta: Array) -> Iterator[None]:
+        """Lend the layer θ in float64, for a loss that reads the weights."""
+        kept = {p: p.detach() for p in (self.layer.w, self.layer.b)}
+        try:
+            for p in kept:
+                p.cast(np.float64)
+                p.zero_grad()
+            self.write(theta)
+            yield
+        finally:
+            for p, old in kept.items():
+                p.cast(old.dtype)
+                p.data = old.payload
+
+    def at(self, theta: Array, z: Array | None = None) -> Point:
+        """The loss and its gradient. `z` stands in for the linear sums that θ gives."""
+        z = self.columns.times(theta) if z is None else z
+        by_z, figures = np.empty_like(z), np.zeros(len(self.objective.names))
+        with self._holding(theta), recording(True):
+            for rows in self.batches():
+                sums = Value(z[rows])
+                loss, metrics = self._measure(rows, sums)
+                loss.backward()
+                by_z[rows] = sums.grad
+                figures += [loss.item(), *np.multiply(metrics, len(sums) / len(z))]
+            by_penalty = np.vstack([self.layer.b.grad, self.layer.w.grad])
+        by_penalty[1:] -= np.outer(self.columns.centre, by_penalty[0])
+        gradient = self.columns.pull(by_z) + by_penalty
+        return Point(theta, figures[0], gradient, z, by_z, by_penalty, figures)
+
+    def batches(self, stride: int = 1) -> list[slice]:
+        """Every `stride`-th row, in batches."""
+        span = self.size * stride
+        return [slice(start, start + span, stride) for start in range(0, len(self.data.X), span)]
+
+    def bends(self, point: Point, rows: slice) -> Iterator[Array]:
+        """For each output c, the second derivatives ∂²L/∂z[i, c]∂z[i, :] of all `rows` i.
+
+        Rows do not affect one another, so one more backward pass serves them all.
+        """
+        z = point.z[rows]
+        with self._holding(point.theta), no_grad():
+            _, pull = vjp(grad(lambda z: self._measure(rows, z)[0]), z)
+        # Where the loss slopes but does not bend upwards, as with |x|, a step must still be finite.
+        least = 1e-8 * len(point.z) * point.by_z[rows] ** 2 / (abs(point.loss) or 1)
+        for c, unit in enumerate(np.eye(z.shape[1])):
+            with no_grad():
+                (bend,) = pull(np.ones_like(z) * unit)
+            bend[:, c] = np.fmax(abs(bend[:, c]), least[:, c])
+            yield bend
+
+    def penalty_rows(self, point: Point) -> Array:
+        """Rows to put under A, which bend the loss as a penalty on each single weight does."""
+        if self.objective.is_builtin:
+            return np.zeros((0, len(point.theta)))
+        # A penalty does not get the weights as an argument, so `grad` cannot be applied twice.
+        nudge = 1e-4 * abs(point.theta) + 1e-12
+        change = self.at(point.theta + nudge, point.z).by_penalty - point.by_penalty
+        return np.diag(np.sqrt(abs(change / nudge).mean(axis=1)))
+
+    def _measure(self, rows: slice, z: Value) -> tuple[Value, list[float]]:
+        """The part of the whole loss that `rows` stand for, and their metrics."""
+        _, y, *weights = (array[rows] for array in self.data.arrays())
+        activation = ACTIVATIONS.get(self.layer.activation, self.layer.activation)
+        output = activation(z) if activation else z
+        output = output.reshape(len(z)) if self.layer.units == 1 else output
+        loss, figures = self.objective.measure(output, y, *weights)
+        share = 1 if self.objective.reduction == "sum" else len(z) / len(self.data.X)
+        return loss * (share * rows.step), figures[1:]
+
+    def is_balanced(self, point: Point) -> bool:
+        """Whether the rows' pulls on each weight cancel, as they do at an optimum.
+
+        This needs no curvature, which can mislead: a far outlier that is all but certain of its
+        class still bends the loss so sharply that it hides the pull of every other row. So those
+        others must cancel among themselves, unless the certain rows are what holds them back.
+        """
+        columns, settled = self.columns, np.zeros(point.theta.shape, bool)
+        for g in (point.by_z, np.where(point.certain, 0, point.by_z)):
+            by_weights = sum(abs(block).T @ abs(g[place]) for place, block in columns.blocks())
+            pulls = np.vstack([abs(g).sum(axis=0), by_weights])
+            slack = 1e-3 * pulls + columns.eps * np.outer(columns.offsets, pulls[0])
+            settled |= abs(columns.pull(g) + point.by_penalty) <= slack
+        return bool(settled[self.free].all())

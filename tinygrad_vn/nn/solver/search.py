@@ -1,0 +1,149 @@
+"""Newton's method with a line search.
+
+A Newton step goes to the bottom of the parabola with the loss's gradient g and Hessian H, and
+expects to gain half of the decrement gᵀH⁻¹g. Where H is dear it is measured seldom, and corrected
+in between by how the gradient has changed, which is the method L-BFGS.
+"""
+
+from collections import deque
+
+import numpy as np
+
+from ...losses import mse
+from ..data import Array
+from .curvature import Curvature
+from .landscape import Landscape, Point
+
+# The share of the loss that may be left to gain, and what will do where rounding allows no better.
+_GOAL, _ENOUGH = 1e-9, 1e-6
+
+
+class Search:
+    """The way down from the layer's weights, a step at a time.
+
+    Attributes:
+        baseline: The loss of a model that ignores X, which tells what is small for this loss.
+        moves: The latest changes of θ, each with the change of the gradient.
+        done: Whether more steps are of no use.
+    """
+
+    def __init__(self, land: Landscape, trim: bool) -> None:
+        self.land, self.steps, self.done, self.optimal = land, 0, False, False
+        self.moves: deque[tuple[Array, Array]] = deque(maxlen=50)
+        (rows, width), theta = land.data.X.shape, land.read()
+        blank = np.zeros_like(theta)
+        if regression := land.layer.activation == "linear":
+            # Just off the mean, so that the baseline of a constant y is still above its rounding.
+            off = 1e5 * float(np.finfo(land.layer.b.dtype).eps)
+            blank[0] = land.data.y.mean(dtype=np.float64) * (1 + off)
+        plain = land.at(blank)
+        self.point = plain if np.array_equal(theta, blank) else land.at(theta)
+        self.baseline = abs(plain.loss)
+        self.nothing = self.baseline * (1e-30 if regression else _GOAL)
+        # Many planes may separate few rows. Damping the first steps finds one that relies on the
+        # directions in which the features vary most, and that one does better on new rows.
+        self.sampling = land.objective.is_crossentropy
+        self.damping = 100 * min(1, width / rows) ** 2 * (self.sampling and not theta.any())
+        self._measure(plain, self.damping)
+        if trim and theta[1:].any() and land.free[1] and not self.curvature.full_rank:
+            self.point = land.at(self.curvature.trimmed(self.point))
+
+    def _measure(self, point: Point, damping: float = 0) -> None:
+        """Measure the curvature as well as is worth it, and plan when to do so again."""
+        (rows, outputs), width = point.z.shape, len(point.theta)
+        stride = max(1, rows // (200 * width)) if self.sampling and self.steps < 15 else 1
+        self.curvature = Curvature(self.land, point, stride, damping * (damping > 1e-3))
+        if stride > 1 and not self.curvature.full_rank:  # The sample may lack a rare feature.
+            self.sampling = False
+            return self._measure(point, damping)
+        size = width * outputs
+        worth_coupling = rows * size**2 < 1e8 or (self.steps >= 30 and size <= 2000)
+        exact = (outputs == 1 or worth_coupling) and not self.curvature.damping
+        if exact and outputs > 1:
+            self.curvature.couple()
+        if exact and self.land.objective.is_crossentropy:
+            self.moves.clear()
+        # In rough counts of multiplications, spend about as long on steps as on measuring.
+        size = size if exact else width
+        measuring = rows / stride * (size**2 + 2000 * outputs**2) + 10 * size**3
+        self.due = self.steps + measuring // (1e7 + rows * (10 * width + 1000 * outputs))
+
+    def _is_measured(self, point: Point) -> bool:
+        everywhere = self.land.objective.loss is mse  # A parabola bends alike at every point.
+        return (everywhere or self.curvature.point is point) and not self.curvature.damping
+
+    def _direction(self) -> Array:
+        """−H⁻¹g, with H corrected so that it explains each of the latest moves."""
+        step, shares = -self.point.gradient, []
+        for move, change in reversed(self.moves):
+            shares.append(np.vdot(move, step) / np.vdot(move, change))
+            step = step - shares[-1] * change
+        step = self.curvature.solve(step)
+        if self.moves:
+            move, change = self.moves[-1]
+            step *= np.vdot(move, change) / np.vdot(change, self.curvature.solve(change))
+        for move, change in self.moves:
+            step += (shares.pop() - np.vdot(change, step) / np.vdot(move, change)) * move
+        if self.land.layer.activation == "softmax" and self.land.objective.is_builtin:
+            step -= step.mean(axis=1, keepdims=True)  # What all classes share changes nothing.
+        return step
+
+    def _expected_gain(self) -> float:
+        return float(np.vdot(self.point.gradient, self.curvature.solve(self.point.gradient))) / 2
+
+    def _is_within(self, gap: float) -> bool:
+        """Whether the loss is sure to be no more than `gap` above its least."""
+        land, point = self.land, self.point
+        if abs(point.loss) <= gap:
+            return True
+        if not self._is_measured(point):
+            self._measure(point)
+        usual = land.objective.is_builtin and self.curvature.full_rank and not point.certain.any()
+        return self._expected_gain() <= gap and (usual or land.is_balanced(point))
+
+    def advance(self) -> None:
+        """Take a step."""
+        start, goal = self.point, _GOAL * abs(self.point.loss) + self.nothing
+        if self.steps > self.due and not self._is_measured(start):
+            self._measure(start, self.damping * 0.5**self.steps)
+        step = self._direction()
+        if min(abs(start.loss), -np.vdot(start.gradient, step) / 2) <= goal:
+            self.done = self.optimal = self._is_within(goal)
+            step = self._direction()
+        stuck = goal / 100 if self._expected_gain() > goal else -np.inf
+        self.point, self.steps = line_search(self.land, start, step), self.steps + 1
+        move, change = self.point.theta - start.theta, self.point.gradient - start.gradient
+        if self.point is start or start.loss - self.point.loss <= stuck:
+            # Give up only once a pure Newton step has failed too.
+            self.done |= self._is_measured(start) and not self.moves
+            self.due = self.damping = 0
+            self.moves.clear()
+        elif np.vdot(move, change) > 0:
+            self.moves.append((move, change))
+
+    def is_optimum(self, theta: Array) -> bool:
+        """Whether the search has arrived, and `theta`, its point as rounded, is as good."""
+        gap = _ENOUGH * abs(self.point.loss) + _GOAL * self.baseline
+        if not self.optimal and not self._is_within(gap if self.done else gap * _GOAL / _ENOUGH):
+            return False
+        same = np.array_equal(theta, self.point.theta)
+        return same or bool(self.land.at(theta).loss <= self.point.loss + gap)
+
+
+def line_search(land: Landscape, start: Point, step: Array) -> Point:
+    """A point along `step` that is lower than `start` and less steep, or else the best found."""
+    slope, best = np.vdot(start.gradient, step), start
+    short, length, long = 0.0, 1.0, np.inf
+    for _ in range(100):
+        theta = start.theta + length * step
+        if not slope < 0 or np.array_equal(theta, best.theta):
+            break
+        point = land.at(theta)
+        if not point.loss <= start.loss + 1e-4 * length * slope + 1e-15 * abs(start.loss):
+            long = length
+        elif np.vdot(point.gradient, step) < 0.9 * slope:
+            short, best = length, point
+        else:
+            return point
+        length = min(4 * short, (short + long) / 2) if short else long / 4
+    return best
