@@ -48,3 +48,8 @@ class Columns:
         """Aᵀ g, for g of shape (m, C)."""
         by_weights = sum(g[place].T @ block for place, block in self.blocks())
         return np.column_stack([g.sum(axis=0), by_weights]).T
+
+    def ranges(self) -> Array:
+        """How far apart the entries of each column of A lie, if by more than rounding."""
+        ranges = np.append(0, self.X.max(axis=0).astype(np.float64) - self.X.min(axis=0))
+        return np.where(ranges > 8 * self.eps * self.offsets, np.minimum(ranges, 1e150), 0)

@@ -1,7 +1,6 @@
 """How a linear model's loss bends, as the matrix that turns a gradient into a Newton step."""
 
 from contextlib import suppress
-from itertools import chain
 
 import numpy as np
 
@@ -16,40 +15,40 @@ class Curvature:
     outputs share that matrix for their mean h, until `couple` is called.
 
     Args:
-        damping: The share of each feature's square to add to its curvature.
+        damping: What to add to the curvature of each row of θ.
 
     Attributes:
         basis: B of shape (n + 1, rank), for which B Bᵀ is the inverse. It leaves out frozen weights
             and each direction in which the columns vary by no more than their own rounding.
     """
 
-    def __init__(self, land: Landscape, point: Point, stride: int, damping: float) -> None:
-        self.land, self.point, self.stride, self.damping = land, point, stride, damping
+    def __init__(self, land: Landscape, point: Point, stride: int, damping: Array) -> None:
+        self.land, self.point, self.stride, self.damped = land, point, stride, damping.any()
         self.h = np.concatenate(
             [
                 np.mean([bend[:, c] for c, bend in enumerate(land.bends(point, rows))], axis=0)
                 for rows in land.batches(stride)
             ]
         )
-        self.penalty = land.penalty_rows(point)
+        self.added = land.penalty_bend(point) + damping
+        blocks = land.columns.weighted(self.h, stride)
+        self.gram = sum((block.T @ block for block in blocks), np.diag(self.added))
         self.basis = self._whitening()
         self.full_rank = self.basis.shape[1] == land.free.sum()
         self.coupling: Array | None = None
 
     def _whitening(self) -> Array:
-        columns = self.land.columns
-        gram = sum(x.T @ x for x in chain(columns.weighted(self.h, self.stride), [self.penalty]))
+        columns, gram = self.land.columns, self.gram
         size = np.sqrt(np.diag(gram))
         rounding = columns.eps * (size + columns.offsets * size[0])
         used = self.land.free & (size > rounding)
         place, size, rounding = np.eye(len(used))[:, used], size[used], rounding[used]
-        gram[1:, 1:] *= 1 + self.damping * np.eye(len(used) - 1)
         with suppress(np.linalg.LinAlgError):
             inverse = np.linalg.inv(np.linalg.cholesky(gram[used][:, used]).T)
             if (np.maximum(rounding, 1e-6 * size) @ abs(inverse) < 1).all():
                 return place @ inverse
         # Squaring has lost the digits that tell these columns apart. QR is slower, but keeps them.
-        r = self.penalty[:, used]
+        r = np.diag(np.sqrt(self.added[used]))
         for block in columns.weighted(self.h, self.stride):
             r = np.linalg.qr(np.vstack([r, block[:, used]]), mode="r")
         return place @ _inverse_above(r, np.maximum(rounding, 1e-12 * size), int(used[0]))
@@ -57,7 +56,7 @@ class Curvature:
     def couple(self) -> None:
         """Measure each output's own curvature, and how it depends on the others."""
         land, basis, outputs = self.land, self.basis, self.point.z.shape[1]
-        hessian = np.kron(np.eye(outputs), (self.penalty @ basis).T @ (self.penalty @ basis))
+        hessian = np.kron(np.eye(outputs), basis.T * self.added @ basis)
         by_pair = hessian.reshape(outputs, basis.shape[1], outputs, -1)
         for rows in land.batches(self.stride):
             white = np.vstack([x @ basis[1:] + basis[0] for _, x in land.columns.blocks(rows)])
@@ -76,12 +75,10 @@ class Curvature:
         step: Array = self.basis @ white.T
         return step
 
-    def trimmed(self, point: Point) -> Array:
-        """The θ with the same linear sums and no part that the basis leaves out."""
-        frozen = point.theta * ~self.land.free[:, None]
-        pull = self.land.columns.pull(self.h[:, None] * (point.z - frozen[0]))
-        theta: Array = frozen + self.basis @ (self.basis.T @ pull)
-        return theta
+    def trimmed(self, theta: Array) -> Array:
+        """Columns like θ's that give the same linear sums, with no part outside the basis."""
+        trimmed: Array = self.basis @ (self.basis.T @ (self.gram @ theta))
+        return trimmed
 
 
 def _inverse_above(r: Array, rounding: Array, bias: int) -> Array:

@@ -25,6 +25,7 @@ class Point(NamedTuple):
     by_z: Array  # The gradient by them.
     by_penalty: Array  # The part of `gradient` that comes from a loss reading the weights.
     figures: Array  # For the history.
+    gain: float = 0  # How much lower the loss is than a step before.
 
     @property
     def certain(self) -> Array:
@@ -73,11 +74,11 @@ class Landscape:
         by_z, figures = np.empty_like(z), np.zeros(len(self.objective.names))
         with self._holding(theta), recording(True):
             for rows in self.batches():
-                sums = Value(z[rows])
-                loss, metrics = self._measure(rows, sums)
+                sums = Value(z[rows].T)  # Transposed, so that its copy keeps the order in memory.
+                loss, metrics = self._measure(rows, sums.T)
                 loss.backward()
-                by_z[rows] = sums.grad
-                figures += [loss.item(), *np.multiply(metrics, len(sums) / len(z))]
+                by_z[rows] = sums.grad.T
+                figures += [loss.item(), *np.multiply(metrics, sums.size / z.size)]
             by_penalty = np.vstack([self.layer.b.grad, self.layer.w.grad])
         by_penalty[1:] -= np.outer(self.columns.centre, by_penalty[0])
         gradient = self.columns.pull(by_z) + by_penalty
@@ -98,20 +99,22 @@ class Landscape:
             _, pull = vjp(grad(lambda z: self._measure(rows, z)[0]), z)
         # Where the loss slopes but does not bend upwards, as with |x|, a step must still be finite.
         least = 1e-8 * len(point.z) * point.by_z[rows] ** 2 / (abs(point.loss) or 1)
+        if self.layer.activation != "linear":  # Nor may it fling a row that is sure of its class.
+            least += min(point.gain, 1e-10 * abs(point.loss)) / (1 + z**2)
         for c, unit in enumerate(np.eye(z.shape[1])):
             with no_grad():
                 (bend,) = pull(np.ones_like(z) * unit)
             bend[:, c] = np.fmax(abs(bend[:, c]), least[:, c])
             yield bend
 
-    def penalty_rows(self, point: Point) -> Array:
-        """Rows to put under A, which bend the loss as a penalty on each single weight does."""
+    def penalty_bend(self, point: Point) -> Array:
+        """For each row of θ, the second derivative of what the loss adds for its size."""
         if self.objective.is_builtin:
-            return np.zeros((0, len(point.theta)))
+            return np.zeros(len(point.theta))
         # A penalty does not get the weights as an argument, so `grad` cannot be applied twice.
         nudge = 1e-4 * abs(point.theta) + 1e-12
         change = self.at(point.theta + nudge, point.z).by_penalty - point.by_penalty
-        return np.diag(np.sqrt(abs(change / nudge).mean(axis=1)))
+        return np.asarray(abs(change / nudge).mean(axis=1))
 
     def _measure(self, rows: slice, z: Value) -> tuple[Value, list[float]]:
         """The part of the whole loss that `rows` stand for, and their metrics."""

@@ -21,8 +21,12 @@ _GOAL, _ENOUGH = 1e-9, 1e-6
 class Search:
     """The way down from the layer's weights, a step at a time.
 
+    Args:
+        trim: Start by dropping any part of the weights that the data cannot decide.
+
     Attributes:
         baseline: The loss of a model that ignores X, which tells what is small for this loss.
+        nothing: A loss so small that the fit counts as perfect.
         moves: The latest changes of θ, each with the change of the gradient.
         done: Whether more steps are of no use.
     """
@@ -37,40 +41,46 @@ class Search:
             off = 1e5 * float(np.finfo(land.layer.b.dtype).eps)
             blank[0] = land.data.y.mean(dtype=np.float64) * (1 + off)
         plain = land.at(blank)
-        self.point = plain if np.array_equal(theta, blank) else land.at(theta)
+        self.point = land.at(theta) if (warm := (theta != blank).any()) else plain
         self.baseline = abs(plain.loss)
-        self.nothing = self.baseline * (1e-30 if regression else _GOAL)
-        # Many planes may separate few rows. Damping the first steps finds one that relies on the
-        # directions in which the features vary most, and that one does better on new rows.
+        self.nothing = self.baseline * (1e-30 if regression else 3e-9)
         self.sampling = land.objective.is_crossentropy
-        self.damping = 100 * min(1, width / rows) ** 2 * (self.sampling and not theta.any())
-        self._measure(plain, self.damping)
-        if trim and theta[1:].any() and land.free[1] and not self.curvature.full_rank:
-            self.point = land.at(self.curvature.trimmed(self.point))
+        # Many planes may separate few rows. Damping leads to one with small weights, which does
+        # better on new rows. It fades with the gain, so it cannot move the optimum.
+        self.damping = np.zeros(width + 1)
+        if land.objective.is_crossentropy and rows < 300 * width:
+            self.damping = (10 * min(1, width / rows) * land.columns.ranges()) ** 2 / len(blank.T)
+        self._measure(plain)
+        self.first = self.curvature
+        if trim and warm and land.free[1] and not self.first.full_rank:
+            frozen = theta * ~land.free[:, None]
+            self.point = land.at(frozen + self.first.trimmed(theta - frozen))
+        if self.damping.any() and not warm:
+            self._measure(plain, self.baseline)
 
-    def _measure(self, point: Point, damping: float = 0) -> None:
+    def _measure(self, point: Point, gain: float = 0) -> None:
         """Measure the curvature as well as is worth it, and plan when to do so again."""
         (rows, outputs), width = point.z.shape, len(point.theta)
         stride = max(1, rows // (200 * width)) if self.sampling and self.steps < 15 else 1
-        self.curvature = Curvature(self.land, point, stride, damping * (damping > 1e-3))
+        self.curvature = Curvature(self.land, point, stride, gain * self.damping)
         if stride > 1 and not self.curvature.full_rank:  # The sample may lack a rare feature.
             self.sampling = False
-            return self._measure(point, damping)
-        size = width * outputs
-        worth_coupling = rows * size**2 < 1e8 or (self.steps >= 30 and size <= 2000)
-        exact = (outputs == 1 or worth_coupling) and not self.curvature.damping
+            return self._measure(point, gain)
+        # Rough costs, in multiplications. About as long is spent on steps as on measuring.
+        step = 3e7 + rows * (50 * width + 5000 * outputs)
+        shared, whole = (rows / stride * n**2 + 10 * n**3 for n in (width, width * outputs))
+        exact = outputs == 1 or whole <= step * max(1, self.steps / 4)
         if exact and outputs > 1:
             self.curvature.couple()
+        if self.curvature.damped and not self.first.full_rank:  # Damping hides the rank.
+            self.curvature.basis = self.first.trimmed(self.curvature.basis)
         if exact and self.land.objective.is_crossentropy:
             self.moves.clear()
-        # In rough counts of multiplications, spend about as long on steps as on measuring.
-        size = size if exact else width
-        measuring = rows / stride * (size**2 + 2000 * outputs**2) + 10 * size**3
-        self.due = self.steps + measuring // (1e7 + rows * (10 * width + 1000 * outputs))
+        self.due = self.steps + (whole if exact else shared * outputs**0.5) // step
 
     def _is_measured(self, point: Point) -> bool:
         everywhere = self.land.objective.loss is mse  # A parabola bends alike at every point.
-        return (everywhere or self.curvature.point is point) and not self.curvature.damping
+        return (everywhere or self.curvature.point is point) and not self.curvature.damped
 
     def _direction(self) -> Array:
         """−H⁻¹g, with H corrected so that it explains each of the latest moves."""
@@ -88,35 +98,38 @@ class Search:
             step -= step.mean(axis=1, keepdims=True)  # What all classes share changes nothing.
         return step
 
-    def _expected_gain(self) -> float:
-        return float(np.vdot(self.point.gradient, self.curvature.solve(self.point.gradient))) / 2
+    def _expected_gain(self, point: Point) -> float:
+        return float(np.vdot(point.gradient, self.curvature.solve(point.gradient))) / 2
 
     def _is_within(self, gap: float) -> bool:
         """Whether the loss is sure to be no more than `gap` above its least."""
         land, point = self.land, self.point
-        if abs(point.loss) <= gap:
+        if abs(point.loss) <= max(gap, self.nothing):
             return True
         if not self._is_measured(point):
             self._measure(point)
         usual = land.objective.is_builtin and self.curvature.full_rank and not point.certain.any()
-        return self._expected_gain() <= gap and (usual or land.is_balanced(point))
+        return self._expected_gain(point) <= gap and (usual or land.is_balanced(point))
 
     def advance(self) -> None:
         """Take a step."""
-        start, goal = self.point, _GOAL * abs(self.point.loss) + self.nothing
+        start, goal = self.point, _GOAL * abs(self.point.loss) + self.nothing / 10
         if self.steps > self.due and not self._is_measured(start):
-            self._measure(start, self.damping * 0.5**self.steps)
+            self.damping *= 0.7
+            self._measure(start, start.gain * 0.9**self.steps)
         step = self._direction()
-        if min(abs(start.loss), -np.vdot(start.gradient, step) / 2) <= goal:
+        if abs(start.loss) <= self.nothing or -np.vdot(start.gradient, step) / 2 <= goal:
             self.done = self.optimal = self._is_within(goal)
+            if self.optimal and self.curvature.stride > 1:
+                return  # Only an exact last step is worth its time: it doubles the digits.
             step = self._direction()
-        stuck = goal / 100 if self._expected_gain() > goal else -np.inf
         self.point, self.steps = line_search(self.land, start, step), self.steps + 1
         move, change = self.point.theta - start.theta, self.point.gradient - start.gradient
-        if self.point is start or start.loss - self.point.loss <= stuck:
+        stuck = self.point.gain <= goal / 100 and self._expected_gain(start) > goal
+        if stuck or self.point is start:
             # Give up only once a pure Newton step has failed too.
             self.done |= self._is_measured(start) and not self.moves
-            self.due = self.damping = 0
+            self.due, self.damping = 0, 0 * self.damping
             self.moves.clear()
         elif np.vdot(move, change) > 0:
             self.moves.append((move, change))
@@ -139,6 +152,7 @@ def line_search(land: Landscape, start: Point, step: Array) -> Point:
         if not slope < 0 or np.array_equal(theta, best.theta):
             break
         point = land.at(theta)
+        point = point._replace(gain=max(0, start.loss - point.loss))
         if not point.loss <= start.loss + 1e-4 * length * slope + 1e-15 * abs(start.loss):
             long = length
         elif np.vdot(point.gradient, step) < 0.9 * slope:
