@@ -238,11 +238,12 @@ def test_a_lognormal_feature_gets_its_full_slope():
     assert loss_of(model, X, y) <= least_loss(LOGISTIC, X, y) + 1e-10
 
 
-def test_a_rare_class_gets_its_true_slope():
+@pytest.mark.parametrize("far", [0, 1e12])
+def test_a_rare_class_gets_its_true_slope(far):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(100_000, 1))
     y = (2 * X[:, 0] - 11 + rng.logistic(size=100_000) > 0).astype(int)
-    model = LOGISTIC().fit(X, y)
+    model = LOGISTIC().fit(np.r_[X, [[-far]]], np.r_[y, 0])
     assert (y.sum() < 20, model.converged) == (True, True)
     assert loss_of(model, X, y) == pytest.approx(least_loss(LOGISTIC, X, y), rel=1e-8)
 
@@ -284,6 +285,13 @@ def test_one_separable_class_leaves_the_others_their_optimum(kind):
     assert model.converged
     assert abs(model.theta).max() < 200
     assert loss_of(model, X, y) <= least_loss(kind, X, y) + 1e-8
+
+
+def test_pixels_are_separated_by_weights_that_suit_new_images():
+    (X, y), (new_X, new_y) = tg.datasets.mnist_sample()
+    model = SOFTMAX().fit(X[::5, ::2, ::2].reshape(-1, 196), y[::5])
+    assert model.converged
+    assert model.score(new_X[:, ::2, ::2].reshape(-1, 196), new_y) > 0.78
 
 
 def test_a_category_of_one_class_gets_a_moderate_weight():
@@ -378,6 +386,11 @@ def test_the_absolute_error_is_brought_to_its_least_with_a_warning_of_its_corner
     assert model.evaluate(X, y)["loss"] == pytest.approx(least, rel=1e-6)
 
 
+def test_a_loss_that_starts_at_zero_is_not_taken_for_a_perfect_fit():
+    model = LINEAR(theta=[0, 0]).compile(loss=lambda p, y: (p * p - 2 * p * y).mean())
+    np.testing.assert_allclose(model.fit([1, 2, 3], [-1, 0, 1]).theta, [-2, 1])
+
+
 def test_a_loss_with_no_least_value_is_not_called_converged():
     with pytest.warns(ConvergenceWarning):
         LINEAR(seed=0).compile(loss=lambda p, y: -p.mean()).fit(*table(LINEAR), epochs=3)
@@ -428,10 +441,11 @@ def test_weights_that_a_callback_leaves_at_the_end_are_the_ones_judged():
 
 
 @pytest.mark.parametrize("kind", [LOGISTIC, SOFTMAX])
-def test_a_start_that_is_sure_and_wrong_still_reaches_the_optimum(kind):
+@pytest.mark.parametrize("factor", [-1e4, 1e12, 1.5])
+def test_a_start_that_is_too_sure_still_reaches_the_optimum(kind, factor):
     X, y = table(kind)
     model = kind().fit(X, y)
-    best, model.theta = model.theta, -1e4 * model.theta
+    best, model.theta = model.theta, factor * model.theta
     np.testing.assert_allclose(model.fit(X, y).theta, best, atol=1e-6)
 
 
@@ -456,3 +470,22 @@ def test_ctrl_c_inside_a_step_leaves_a_model_that_fits_on():
         model.fit(X, y)
     assert (model.theta.tolist(), model.theta.dtype) == ([1, 2, 3, 4], np.float32)
     assert model.fit(X, y).converged
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_second_fit_takes_the_weight_off_a_column_that_became_constant(kind):
+    X, y = table(kind)
+    model = kind(seed=0).fit(X, y)
+    X[:, 2] = 0.01
+    assert not model.fit(X, y).theta[..., 3].any()
+
+
+def test_the_default_fit_works_while_recording_is_off():
+    with tg.no_grad():
+        assert LOGISTIC().fit(*table(LOGISTIC)).converged
+
+
+def test_a_model_with_added_layers_is_refused_by_the_default_fit():
+    model = LINEAR(theta=[0, 0, 0, 0]).add(tg.nn.Rescale(2))
+    with pytest.raises(ValueError, match="one dense layer"):
+        model.fit(*table(LINEAR))

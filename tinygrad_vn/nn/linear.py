@@ -59,8 +59,8 @@ class _UntilSolved(Callback):
 class _LinearModel(Sequential):
     """One dense layer that takes its size from the first data, and is fitted in one of two ways.
 
-    `fit(X, y)` descends to the best weights on features of any scale, within `epochs` (1,000 by
-    default). If it does not get there it warns, and `.converged` is false. `fit(X, y, lr=…)` is
+    `fit(X, y)` takes a Newton step in each epoch, until it has the best weights. If it cannot make
+    sure of them within `epochs` (1,000) it warns, and `.converged` is false. `fit(X, y, lr=…)` is
     the lesson's plain gradient descent on the raw features. Only then does `batch_size` give a step
     for each batch; without `lr` it changes only the memory used.
     """
@@ -161,8 +161,8 @@ class _LinearModel(Sequential):
 class LinearRegression(_LinearModel):
     """h = θ₀ + θ₁x₁ + … + θₙxₙ, trained on the mean squared error.
 
-    `fit(X, y)` descends to the least-squares θ on features of any scale, or warns that `epochs`
-    were too few. `fit(X, y, lr=0.01, epochs=50)` is the lesson's run on the raw features.
+    `fit(X, y)` finds the least-squares θ on features of any scale, or warns that it could
+    not. `fit(X, y, lr=0.01, epochs=50)` is the lesson's run on the raw features.
 
     Args:
         theta: The start, of shape (n + 1,), bias first. By default it is drawn from N(0, 1).
@@ -258,7 +258,7 @@ class _LinearClassifier(_LinearModel):
 class LogisticRegression(_LinearClassifier):
     """A sigmoid of a linear sum, trained on binary cross-entropy; one-vs-rest for more classes.
 
-    `fit(X, y)` descends to the best weights on features of any scale, within 1,000 epochs by
+    `fit(X, y)` finds the best weights on features of any scale, within 1,000 epochs by
     default. `fit(X, y, lr=…)` is plain gradient descent. The weights start at zero.
     """
 

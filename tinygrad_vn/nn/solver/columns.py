@@ -42,7 +42,9 @@ class Columns:
 
     def times(self, theta: Array) -> Array:
         """A θ, stored column by column, which makes sums over the classes several times quicker."""
-        return np.hstack([theta[1:].T @ block.T for _, block in self.blocks()]).T + theta[0]
+        z = np.hstack([theta[1:].T @ block.T for _, block in self.blocks()]).T
+        z += theta[0]
+        return z
 
     def pull(self, g: Array) -> Array:
         """Aᵀ g, for g of shape (m, C)."""

@@ -1,6 +1,7 @@
 """How a linear model's loss bends, as the matrix that turns a gradient into a Newton step."""
 
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
@@ -48,7 +49,7 @@ class Curvature:
             if (np.maximum(rounding, 1e-6 * size) @ abs(inverse) < 1).all():
                 return place @ inverse
         # Squaring has lost the digits that tell these columns apart. QR is slower, but keeps them.
-        r = np.diag(np.sqrt(self.added[used]))
+        r: Any = np.diag(np.sqrt(self.added[used]))
         for block in columns.weighted(self.h, self.stride):
             r = np.linalg.qr(np.vstack([r, block[:, used]]), mode="r")
         return place @ _inverse_above(r, np.maximum(rounding, 1e-12 * size), int(used[0]))
@@ -88,8 +89,10 @@ def _inverse_above(r: Array, rounding: Array, bias: int) -> Array:
     """
     features = r[bias:, bias:]
     _, spreads, directions = np.linalg.svd(features / rounding[bias:], full_matrices=False)
-    found = directions[spreads > 1].T / spreads[spreads > 1] / rounding[bias:, None]
+    found: Array = directions[spreads > 1].T / spreads[spreads > 1] / rounding[bias:, None]
     found[abs(found) * np.linalg.norm(features, axis=0)[:, None] < 1e-10] = 0  # Mere traces.
     if not bias:
         return found
-    return np.block([[1 / r[0, 0], -r[0, 1:] @ found / r[0, 0]], [np.zeros((len(found), 1)), found]])
+    return np.block(
+        [[1 / r[0, 0], -r[0, 1:] @ found / r[0, 0]], [np.zeros((len(found), 1)), found]]
+    )

@@ -27,11 +27,6 @@ class Point(NamedTuple):
     figures: Array  # For the history.
     gain: float = 0  # How much lower the loss is than a step before.
 
-    @property
-    def certain(self) -> Array:
-        """Which linear sums have all but ceased to matter."""
-        return abs(self.by_z) < 1e-8 * abs(self.loss)
-
 
 class Landscape:
     """The loss of `layer` on `data`, in float64. The engine gets up to `size` rows at a time."""
@@ -126,15 +121,15 @@ class Landscape:
         share = 1 if self.objective.reduction == "sum" else len(z) / len(self.data.X)
         return loss * (share * rows.step), figures[1:]
 
-    def is_balanced(self, point: Point) -> bool:
+    def is_balanced(self, point: Point, certain: Array) -> bool:
         """Whether the rows' pulls on each weight cancel, as they do at an optimum.
 
         This needs no curvature, which can mislead: a far outlier that is all but certain of its
         class still bends the loss so sharply that it hides the pull of every other row. So those
-        others must cancel among themselves, unless the certain rows are what holds them back.
+        others must cancel among themselves, unless the `certain` rows are what holds them back.
         """
         columns, settled = self.columns, np.zeros(point.theta.shape, bool)
-        for g in (point.by_z, np.where(point.certain, 0, point.by_z)):
+        for g in (point.by_z, np.where(certain, 0, point.by_z)):
             by_weights = sum(abs(block).T @ abs(g[place]) for place, block in columns.blocks())
             pulls = np.vstack([abs(g).sum(axis=0), by_weights])
             slack = 1e-3 * pulls + columns.eps * np.outer(columns.offsets, pulls[0])

@@ -25,10 +25,11 @@ class Search:
         trim: Start by dropping any part of the weights that the data cannot decide.
 
     Attributes:
-        baseline: The loss of a model that ignores X, which tells what is small for this loss.
+        blank: The point of a model that ignores X, which tells what is small for this loss.
         nothing: A loss so small that the fit counts as perfect.
         moves: The latest changes of θ, each with the change of the gradient.
-        done: Whether more steps are of no use.
+        due: The step after which the curvature is measured again.
+        done: Whether more steps are of no use, because the point is `optimal` or they fail.
     """
 
     def __init__(self, land: Landscape, trim: bool) -> None:
@@ -37,30 +38,28 @@ class Search:
         (rows, width), theta = land.data.X.shape, land.read()
         blank = np.zeros_like(theta)
         if regression := land.layer.activation == "linear":
-            # Just off the mean, so that the baseline of a constant y is still above its rounding.
+            # Just off the mean, so that for a constant y this loss is still above its rounding.
             off = 1e5 * float(np.finfo(land.layer.b.dtype).eps)
-            blank[0] = land.data.y.mean(dtype=np.float64) * (1 + off)
-        plain = land.at(blank)
-        self.point = land.at(theta) if (warm := (theta != blank).any()) else plain
-        self.baseline = abs(plain.loss)
-        self.nothing = self.baseline * (1e-30 if regression else 3e-9)
+            blank[0] = np.average(land.data.y.astype(float), weights=land.data.weights) * (1 + off)
+        self.blank = land.at(blank)
+        self.point = land.at(theta) if (theta != blank).any() else self.blank
+        self.nothing = abs(self.blank.loss) * (1e-30 if regression else 3e-9)
         self.sampling = land.objective.is_crossentropy
         # Many planes may separate few rows. Damping leads to one with small weights, which does
         # better on new rows. It fades with the gain, so it cannot move the optimum.
         self.damping = np.zeros(width + 1)
         if land.objective.is_crossentropy and rows < 300 * width:
             self.damping = (10 * min(1, width / rows) * land.columns.ranges()) ** 2 / len(blank.T)
-        self._measure(plain)
+        self._measure(self.blank)
         self.first = self.curvature
-        if trim and warm and land.free[1] and not self.first.full_rank:
+        if trim and theta[1:].any() and land.free[1] and not self.first.full_rank:
             frozen = theta * ~land.free[:, None]
             self.point = land.at(frozen + self.first.trimmed(theta - frozen))
-        if self.damping.any() and not warm:
-            self._measure(plain, self.baseline)
 
     def _measure(self, point: Point, gain: float = 0) -> None:
         """Measure the curvature as well as is worth it, and plan when to do so again."""
         (rows, outputs), width = point.z.shape, len(point.theta)
+        # A few hundred rows for each weight tell the curvature well, unless progress is slow.
         stride = max(1, rows // (200 * width)) if self.sampling and self.steps < 15 else 1
         self.curvature = Curvature(self.land, point, stride, gain * self.damping)
         if stride > 1 and not self.curvature.full_rank:  # The sample may lack a rare feature.
@@ -68,7 +67,9 @@ class Search:
             return self._measure(point, gain)
         # Rough costs, in multiplications. About as long is spent on steps as on measuring.
         step = 3e7 + rows * (50 * width + 5000 * outputs)
-        shared, whole = (rows / stride * n**2 + 10 * n**3 for n in (width, width * outputs))
+        shared, whole = (
+            rows / stride * (n**2 + 5000 * outputs**2) + 10 * n**3 for n in (width, width * outputs)
+        )
         exact = outputs == 1 or whole <= step * max(1, self.steps / 4)
         if exact and outputs > 1:
             self.curvature.couple()
@@ -76,7 +77,7 @@ class Search:
             self.curvature.basis = self.first.trimmed(self.curvature.basis)
         if exact and self.land.objective.is_crossentropy:
             self.moves.clear()
-        self.due = self.steps + (whole if exact else shared * outputs**0.5) // step
+        self.due = self.steps + (whole if exact else shared) // step
 
     def _is_measured(self, point: Point) -> bool:
         everywhere = self.land.objective.loss is mse  # A parabola bends alike at every point.
@@ -104,21 +105,26 @@ class Search:
     def _is_within(self, gap: float) -> bool:
         """Whether the loss is sure to be no more than `gap` above its least."""
         land, point = self.land, self.point
-        if abs(point.loss) <= max(gap, self.nothing):
+        if abs(point.loss) < max(gap, self.nothing):
             return True
         if not self._is_measured(point):
             self._measure(point)
-        usual = land.objective.is_builtin and self.curvature.full_rank and not point.certain.any()
-        return self._expected_gain(point) <= gap and (usual or land.is_balanced(point))
+        certain = abs(point.by_z) < 10 * _GOAL * abs(self.blank.by_z).sum()
+        usual = land.objective.is_builtin and self.curvature.full_rank and not certain.any()
+        return self._expected_gain(point) <= gap and (usual or land.is_balanced(point, certain))
 
     def advance(self) -> None:
         """Take a step."""
+        if not self.steps and self.point.loss >= self.blank.loss and self.land.free.all():
+            self.point = self.blank  # A better start: far out, a loss may not bend at all.
+            if self.damping.any():
+                self._measure(self.blank, self.blank.loss)
         start, goal = self.point, _GOAL * abs(self.point.loss) + self.nothing / 10
         if self.steps > self.due and not self._is_measured(start):
             self.damping *= 0.7
             self._measure(start, start.gain * 0.9**self.steps)
         step = self._direction()
-        if abs(start.loss) <= self.nothing or -np.vdot(start.gradient, step) / 2 <= goal:
+        if abs(start.loss) < self.nothing or np.vdot(start.gradient, -step) / 2 <= goal:
             self.done = self.optimal = self._is_within(goal)
             if self.optimal and self.curvature.stride > 1:
                 return  # Only an exact last step is worth its time: it doubles the digits.
@@ -136,7 +142,7 @@ class Search:
 
     def is_optimum(self, theta: Array) -> bool:
         """Whether the search has arrived, and `theta`, its point as rounded, is as good."""
-        gap = _ENOUGH * abs(self.point.loss) + _GOAL * self.baseline
+        gap = _ENOUGH * abs(self.point.loss) + _GOAL * abs(self.blank.loss)
         if not self.optimal and not self._is_within(gap if self.done else gap * _GOAL / _ENOUGH):
             return False
         same = np.array_equal(theta, self.point.theta)
