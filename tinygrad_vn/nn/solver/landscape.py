@@ -109,7 +109,7 @@ class Landscape:
         # A penalty does not get the weights as an argument, so `grad` cannot be applied twice.
         nudge = 1e-4 * abs(point.theta) + 1e-12
         change = self.at(point.theta + nudge, point.z).by_penalty - point.by_penalty
-        return np.asarray(abs(change / nudge).mean(axis=1))
+        return np.asarray(np.nan_to_num(abs(change / nudge), posinf=0).mean(axis=1))
 
     def _measure(self, rows: slice, z: Value) -> tuple[Value, list[float]]:
         """The part of the whole loss that `rows` stand for, and their metrics."""

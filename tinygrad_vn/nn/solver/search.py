@@ -57,7 +57,7 @@ class Search:
             self.point = land.at(frozen + self.first.trimmed(theta - frozen))
 
     def _measure(self, point: Point, gain: float = 0) -> None:
-        """Measure the curvature as well as is worth it, and plan when to do so again."""
+        """Measure the curvature, damped in proportion to `gain`, and plan when to do so again."""
         (rows, outputs), width = point.z.shape, len(point.theta)
         # A few hundred rows for each weight tell the curvature well, unless progress is slow.
         stride = max(1, rows // (200 * width)) if self.sampling and self.steps < 15 else 1
@@ -115,14 +115,15 @@ class Search:
 
     def advance(self) -> None:
         """Take a step."""
-        if not self.steps and self.point.loss >= self.blank.loss and self.land.free.all():
+        usable = self.land.free.all() and np.isfinite(self.blank.gradient).all()
+        if not self.steps and usable and self.point.loss >= self.blank.loss:
             self.point = self.blank  # A better start: far out, a loss may not bend at all.
             if self.damping.any():
                 self._measure(self.blank, self.blank.loss)
         start, goal = self.point, _GOAL * abs(self.point.loss) + self.nothing / 10
         if self.steps > self.due and not self._is_measured(start):
-            self.damping *= 0.7
-            self._measure(start, start.gain * 0.9**self.steps)
+            pace = min(1, 10 * start.gain / (abs(start.loss) or 1))
+            self._measure(start, start.gain * pace)
         step = self._direction()
         if abs(start.loss) < self.nothing or np.vdot(start.gradient, -step) / 2 <= goal:
             self.done = self.optimal = self._is_within(goal)
