@@ -122,6 +122,7 @@ class Search:
                 self._measure(self.blank, self.blank.loss)
         start, goal = self.point, _GOAL * abs(self.point.loss) + self.nothing / 10
         if self.steps > self.due and not self._is_measured(start):
+            self.damping *= 0.95  # Or it could hold the gain, and so itself, steady for ever.
             pace = min(1, 10 * start.gain / (abs(start.loss) or 1))
             self._measure(start, start.gain * pace)
         step = self._direction()
