@@ -119,8 +119,7 @@ class Training:
         if not hooks:
             return []
         self._count_epochs()
-        # Not a comprehension: in Python 3.11 alone it is a frame, which shifts a hook's warning.
-        answers = list(map(lambda hook: hook(), hooks))  # noqa: C417
+        answers = [hook() for hook in hooks]
         self._start_from(self.good.steps_done)
         return answers
 
