@@ -3,6 +3,7 @@ import graphlib
 import inspect
 import pkgutil
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -134,3 +135,10 @@ def test_the_reference_lists_every_public_name():
     assert [
         name for name in names if f"`{name}" not in reference and f".{name}" not in reference
     ] == []
+
+
+def test_git_ignores_no_source_file():
+    if not (ROOT.parent / ".git").exists() or not shutil.which("git"):
+        pytest.skip("needs a git checkout")
+    command = ["git", "check-ignore", "--no-index", *FILES.values()]
+    assert subprocess.run(command, cwd=ROOT.parent, capture_output=True, text=True).stdout == ""

@@ -12,6 +12,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from .checks import number, whole_number
+from .engine.errors import anywhere
 from .engine.mode import differs_each_time
 from .engine.operand import Operand
 from .engine.ops import AS_FLOAT, DIVIDE, EXP, SQRT, SUBTRACT
@@ -100,8 +101,11 @@ class Optimizer:
 
     @lr.setter
     def lr(self, lr: Any) -> None:
-        traced = isinstance(lr, Operand) and not isinstance(lr, Value)
-        self._lr.data = lr if traced else number("the learning rate", lr, least=0)
+        if isinstance(lr, Operand) and not isinstance(lr, Value):
+            anywhere(np.logical_not(np.logical_and(lr >= 0, lr < math.inf)))  # Python then refuses.
+        else:
+            lr = number("the learning rate", lr, least=0)
+        self._lr.data = lr
 
     @property
     def rate(self) -> Any:

@@ -16,9 +16,9 @@ dtypes = st.sampled_from([np.float32, np.float64])
 def compiled(step, traced, fresh, dtype=np.float64):
     """The results of `step` on `fresh`, after tracing it on other arrays."""
     loop = Loop(step, jit=True)
-    loop.run((), traced, 1)
+    next(loop.run((), traced, [1]))
     first = loop.report()
-    results = [result[0] for result in loop.run((), fresh, 1)]
+    results = [result[0] for result in next(loop.run((), fresh, [1]))]
     assert first.compiled and loop.report() is first
     return results
 
@@ -111,12 +111,13 @@ def test_an_op_with_no_lowering_runs_as_a_numpy_call():
     assert_same_as_eager(step, *two_sets(0, np.float64, (5,)))
 
 
-def both_ways(step, values, *run):
+def both_ways(step, values, arrays, cut):
     start, results = [value.detach() for value in values], []
     for jit in (True, False):
         for value, data in zip(values, start, strict=True):
             value.data = data
-        results.append([*Loop(step, jit).run((), *run), *(value.data for value in values)])
+        parts = zip(*Loop(step, jit).run((), arrays, [cut]), strict=True)
+        results.append([*map(np.concatenate, parts), *(value.data for value in values)])
     for ours, eager in zip(*results, strict=True):
         np.testing.assert_allclose(ours, eager, rtol=1e-12)
 
@@ -146,7 +147,7 @@ def test_batches_take_the_rows_that_they_name(shape, dtype, size):
 
 def test_a_row_that_does_not_exist_is_refused():
     with pytest.raises(IndexError):
-        Loop(lambda x: [x], jit=True).run((), [np.zeros(5)], np.array([[0, 5]]))
+        next(Loop(lambda x: [x], jit=True).run((), [np.zeros(5)], [np.array([[0, 5]])]))
 
 
 def test_a_step_too_long_to_compile_runs_eagerly(monkeypatch):
@@ -173,3 +174,23 @@ def test_the_gradient_of_long_slices_matches_eager(shape):
     assert_same_as_eager(
         lambda x: [tg.grad(f)(x), x[1:] * 2], *two_sets(0, np.float32, shape), np.float32
     )
+
+
+@pytest.mark.parametrize(
+    ("check", "error"),
+    [
+        (lambda x: tg.losses.binary_crossentropy(x / 3, np.ones(1)), ValueError),
+        (lambda x: np.linalg.inv((x - 4).reshape(1, 1)).sum(), np.linalg.LinAlgError),
+    ],
+)
+def test_a_loop_stops_at_the_step_that_python_would_stop_at(check, error):
+    total = tg.Value([0.0])
+
+    def step(x):
+        result = check(x)
+        total.data += x
+        return [result]
+
+    with pytest.raises(error):
+        [*Loop(step, jit=True).run((), [np.arange(1.0, 7)], [np.array([[0], [1], [2], [3], [0]])])]
+    assert total.data == 6

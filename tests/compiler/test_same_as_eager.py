@@ -2,6 +2,7 @@
 
 import collections
 import configparser
+import dataclasses
 import functools
 import io
 import itertools
@@ -13,6 +14,7 @@ import sys
 import time
 import types
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -84,6 +86,32 @@ def a_method_that_is_replaced():
     return lambda x: net.act(x), lambda: setattr(Net, "act", lambda _, x: -x)
 
 
+def an_attribute_that_a_subclass_gains():
+    class Base:
+        k = 2.0
+
+    class Sub(Base):
+        pass
+
+    sub = Sub()
+    return lambda x: x * sub.k, lambda: setattr(Sub, "k", 5.0)
+
+
+def code_that_is_reloaded():
+    def helper(x):
+        return x
+
+    return lambda x: helper(x), lambda: setattr(helper, "__code__", (lambda x: -x).__code__)
+
+
+def an_item_of_a_dict_with_attributes():
+    class Settings(dict):
+        __getattr__ = dict.__getitem__
+
+    cfg = Settings(k=2.0)
+    return lambda x: x * cfg.k, lambda: cfg.update(k=5.0)
+
+
 def a_decorator_written_as_a_class():
     class Scaled:
         def __init__(self, f):
@@ -106,6 +134,9 @@ def a_decorator_written_as_a_class():
         an_attribute_of_a_function,
         a_method_that_is_replaced,
         a_decorator_written_as_a_class,
+        an_attribute_that_a_subclass_gains,
+        code_that_is_reloaded,
+        an_item_of_a_dict_with_attributes,
     ],
 )
 def test_a_change_is_noticed_in(make):
@@ -189,6 +220,7 @@ def test_a_source_of_new_numbers_moves_on_once_in_each_call(make):
         lambda x: x + random.random(),
         lambda x: x + np.random.normal(),  # noqa: NPY002
         lambda x: x + np.random.default_rng().normal(),
+        lambda x: (lambda xp: x + xp.random.default_rng().normal())(np),
         lambda x: x + scipy.stats.norm.rvs(),
         lambda x: x + time.perf_counter_ns(),
         lambda x: tg.nn.Dense(1)(np.ones((1, 1)) + x).sum().data,
@@ -202,6 +234,58 @@ def test_chance_and_clocks_give_new_numbers(f):
 
 
 data = pd.DataFrame({"a": [1.0]})
+
+
+def test_what_a_step_does_not_use_may_be_anything_and_may_change(capsys):
+    class Warm(tg.nn.Module):
+        def __init__(self):
+            self.rng, self.heat = np.random.default_rng(0), 1.0
+            self.w = tg.Value(self.rng.normal(size=2))
+
+        def forward(self, x):
+            return x * self.w / self.heat
+
+    @dataclasses.dataclass
+    class Trainer:
+        layer: Warm
+        cfg: dict
+        losses: list
+        log: list
+
+    t = Trainer(Warm(), {"load": 2.0, "out": Path("runs")}, [], [])
+
+    @tg.jit
+    def step(x):
+        loss = tg.losses.mse(t.layer(np.log(x)), x) * t.cfg["load"]
+        print(
+            f"{loss:.1f}",
+        )
+        return loss
+
+    for _ in range(30):
+        t.layer.heat *= 0.9
+        t.losses.append(step(np.full(2, 2.0)).item())
+        t.log.append(step.__wrapped__(np.full(2, 2.0)).item())
+    assert step.report().compiled
+    assert t.losses == pytest.approx(t.log)
+
+
+def test_a_file_is_read_at_every_call(tmp_path):
+    def scenario(wrap):
+        f = wrap(lambda x: x * len(path.read_bytes()))
+        return [f(1.0) for n in (1, 2, 3) if path.write_bytes(bytes(n))]
+
+    path = tmp_path / "rate"
+    agree(scenario, "file")
+
+
+def test_a_rate_that_is_refused_eagerly_is_refused_at_any_call():
+    optimizer = tg.optim.SGD()
+    assign = tg.jit(lambda lr: setattr(optimizer, "lr", lr))
+    assign(0.5)
+    with pytest.raises(ValueError, match="learning rate"):
+        assign(-1.0)
+    assert optimizer.lr == 0.5
 
 
 def test_a_global_that_shares_its_name_with_an_attribute_does_no_harm():

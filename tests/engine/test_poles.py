@@ -64,6 +64,8 @@ every_way = pytest.mark.parametrize(
         (lambda x: np.cbrt(x) ** 3, 0.0, 1),
         (lambda x: np.cbrt(x**3), 0.0, 1),
         (lambda x: abs(np.sqrt(x)), 0.0, INF),
+        (lambda x: abs(np.sqrt(x)) ** 2, 0.0, 1),
+        (lambda x: np.linalg.det(np.sqrt(x)), np.eye(2), np.eye(2) / 2),
         (lambda x: np.log(abs(x)), 0.0, INF),
         (lambda x: np.log(x**2), 0.0, INF),
         (lambda x: np.cos(np.sqrt(x) @ np.ones((2, 2))).sum(), np.zeros(2), -1),

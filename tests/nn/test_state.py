@@ -4,6 +4,7 @@ import dataclasses
 import gc
 import sys
 import threading
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -104,23 +105,37 @@ def test_a_changed_setting_is_saved(tmp_path):
         model.save(tmp_path / "m")
 
 
+class Tally:
+    total = 0
+
+    def __call__(self):
+        self.total += 1
+        return self.total
+
+
 class Centre(Module):
     """Keeps state in each way that comes to mind."""
 
     def build(self, input_shape, rng):
         self.mean, self.calls, self.rng = np.zeros(input_shape), 0, rng
-        self.recent = {"sums": [np.zeros(1)]}
+        self.recent = {"sums": [np.zeros(1)], "gain": tg.Value(1.0), "t": 0}
+        self.columns, self.last, self.drop = slice(0, 4), deque([0.0], maxlen=2), Dropout(0.1)
+        self.shift = 0.0
 
     def forward(self, x):
         if self.training:
             self.mean += 0.5 * (x.data.mean(0) - self.mean)
             self.calls += 1
             self.recent["sums"] = [*self.recent["sums"][-1:], x.data.sum() / 999 + np.zeros(1)]
-            x = x + 0.01 * self.rng.normal()
+            self.recent["t"] += 1
+            self.last.append(x.data.mean())
+            self.shift = x.mean().detach() / 99
+            x = self.drop(x[:, self.columns] + 0.01 * self.rng.normal())
+        x = x * self.recent["gain"] + self.recent["t"] / 99 + sum(self.last) / 99 + self.shift
         if "spread" not in vars(self):
             self.spread = tg.Value(1.0, requires_grad=False)
         if self.training:
-            self.spread = 0.9 * self.spread + 0.1 * abs(x).mean().detach()
+            self.spread.data = 0.9 * self.spread.data + 0.1 * abs(x.data).mean()
         return (x - self.mean) / self.spread + self.calls / 100 + self.recent["sums"][0]
 
 
@@ -140,7 +155,7 @@ def test_a_layers_own_state_is_saved_and_training_resumes_exactly(tmp_path):
     assert state_of(loaded.fit(X, Y, **QUIET)) == state_of(model.fit(X, Y, **QUIET))
 
 
-@pytest.mark.parametrize("state", [threading.Lock(), np.array(["a"]), [np.ones(1), abs]])
+@pytest.mark.parametrize("state", [threading.Lock(), np.array(["a"]), Tally()])
 def test_state_that_cannot_be_saved_is_refused_by_its_name(tmp_path, state, monkeypatch):
     model = with_state()
     model.layers[0].extra = state
@@ -153,8 +168,48 @@ def test_state_that_cannot_be_saved_is_refused_by_its_name(tmp_path, state, monk
 @pytest.mark.parametrize("look", ["explain", "explore", "gradient_flow"])
 def test_looking_at_a_training_step_changes_nothing(look):
     looked_at, untouched = with_state(), with_state()
-    getattr(looked_at, look)(X[:2], Y[:2], *["w1_1_1"] * (look == "explain"), training=True)
+    getattr(looked_at, look)(X[:2], Y[:2], *["w2_1_1"] * (look == "explain"), training=True)
     assert state_of(looked_at.fit(X, Y, **QUIET)) == state_of(untouched.fit(X, Y, **QUIET))
+
+
+def test_a_helper_object_is_left_alone_by_an_explanation():
+    class Counting(Module):
+        def __init__(self):
+            self.tally, self.rng = Tally(), np.random.RandomState(0)
+
+        def forward(self, x):
+            return x * self.tally() * self.rng.rand()
+
+    looked_at, untouched = (
+        Sequential([Counting(), Dense(1)], input_shape=4, seed=0).compile(loss="mse") for _ in "ab"
+    )
+    looked_at.explain(X[0], Y[0], "w1_1_1")
+    np.testing.assert_array_equal(looked_at.predict(X), untouched.predict(X))
+
+
+def test_layers_that_are_dataclasses_are_saved_apart_and_keep_their_settings(tmp_path):
+    @dataclasses.dataclass
+    class Gain(Module):
+        k: float
+
+        def build(self, input_shape, rng):
+            self.w = tg.Value(rng.normal(size=input_shape))
+
+        def forward(self, x):
+            return x * self.w * self.k
+
+    model = Sequential([Gain(2.0), Gain(2.0)], input_shape=4)
+    model.save(tmp_path / "m")
+    np.testing.assert_array_equal(tg.load(tmp_path / "m", [Gain]).predict(X), model.predict(X))
+    other_model = Sequential([Gain(2.0), Gain(6.0)]).load_weights(tmp_path / "m")
+    np.testing.assert_allclose(other_model.predict(X), 3 * model.predict(X), rtol=1e-5)
+
+
+def test_a_callback_may_compile_the_model_with_another_optimiser():
+    def freeze(model, epoch, logs):
+        model.compile(loss="categorical_crossentropy", optimizer=optim.SGD(lr=0))
+
+    assert_same_weights(make().fit(X, Y, 3, callbacks=[freeze], **QUIET), make().fit(X, Y, **QUIET))
 
 
 def test_early_stopping_brings_back_a_layers_own_state_too():

@@ -7,5 +7,6 @@ their loops, and `runtime` runs the result. `jit` and `Loop` choose the program 
 from .errors import TraceError, UncompiledWarning
 from .jit import Compiled, jit
 from .loop import Loop
+from .trace.known import is_users
 
-__all__ = ["Compiled", "Loop", "TraceError", "UncompiledWarning", "jit"]
+__all__ = ["Compiled", "Loop", "TraceError", "UncompiledWarning", "is_users", "jit"]

@@ -75,7 +75,8 @@ class Cache:
         self._count_strike(cause)
         start, recording = time.perf_counter(), record()
         try:
-            program = Program(recording)
+            latest = next(reversed(self._programs.values()), [None])[0]
+            program = Program(recording, latest)
         except Exception as error:
             raise Uncompilable(f"the compiler failed with {error!r}") from error
         plan, self._was_setting_up = program.plan, False

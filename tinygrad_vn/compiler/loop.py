@@ -1,6 +1,6 @@
 """Running a step many times over batches of rows, without coming back to Python."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -45,62 +45,69 @@ class Loop:
             self._cache = Cache("the step of `fit`")
 
     def run(
-        self, fixed: Sequence[Any], arrays: Sequence[Array], batches: Array | int
-    ) -> list[Array]:
-        """Take the steps, and give each result stacked over them.
+        self, fixed: Sequence[Any], arrays: Sequence[Array], cuts: Iterable[Array | int]
+    ) -> Iterator[list[Array]]:
+        """Take the steps, and yield each result stacked over a run of them.
 
         Args:
-            batches: The row numbers, of shape (steps, batch size), or how many steps to take on
-                the whole of `arrays`.
+            cuts: For each run, the row numbers, of shape (steps, batch size), or how many steps to
+                take on the whole of `arrays`.
         """
-        parts, whole = [], isinstance(batches, int)
-        left: Any = range(batches) if isinstance(batches, int) else batches
-        while len(left):
-            why, part = None, None
-            if self.jit is not False and not self._cache.stopped and not current().watch:
-                try:
-                    part = self._run_compiled(fixed, arrays, len(left), None if whole else left)
-                except Uncompilable as error:
-                    why = error.with_traceback(None)
-                    why.expected |= self.jit is None and isinstance(why, TooLarge)
-            if part is None or not len(part[0]):
-                # After a step that could not be compiled, the next one may be.
-                taken = left if part is None and why is None else left[:1]
-                part = self._run_eagerly(fixed, arrays, taken, whole)
-                if why:
-                    self._cache.ran_uncompiled(why)
-            parts.append(part)
-            left = left[len(part[0]) :]
-        return (
-            parts[0] if len(parts) == 1 else [np.concatenate(x) for x in zip(*parts, strict=True)]
-        )
+        programs: dict[int, Program] = {}  # By batch size. They hold until Python takes a step.
+        for cut in cuts:
+            left: Any = range(cut) if isinstance(cut, int) else cut
+            while len(left):
+                why, part = None, None
+                if self.jit is not False and not self._cache.stopped and not current().watch:
+                    try:
+                        part = self._run_compiled(programs, fixed, arrays, left)
+                    except Uncompilable as error:
+                        why = error.with_traceback(None)
+                        why.expected |= self.jit is None and isinstance(why, TooLarge)
+                if part is None or not len(part[0]):
+                    # After a step that could not be compiled, the next one may be.
+                    taken = left if part is None and why is None else left[:1]
+                    part = self._run_eagerly(fixed, arrays, taken)
+                    programs.clear()
+                    if why:
+                        self._cache.ran_uncompiled(why)
+                yield part
+                left = left[len(part[0]) :]
 
     @np.errstate(all="ignore")  # As in compiled code. `fit` reports a loss that overflows.
-    def _run_eagerly(self, fixed: Any, arrays: Any, batches: Any, whole: bool) -> list[Array]:
+    def _run_eagerly(self, fixed: Any, arrays: Any, batches: Any) -> list[Array]:
+        whole = isinstance(batches, range)
         each = (arrays if whole else [array[rows] for array in arrays] for rows in batches)
         results = [self.step(*fixed, *batch) for batch in each]
         return [np.array(column) for column in zip(*results, strict=True)]
 
     def _run_compiled(
-        self, fixed: Sequence[Any], arrays: Sequence[Array], steps: int, rows: Array | None
+        self, programs: dict[int, Program], fixed: Any, arrays: Sequence[Array], batches: Any
     ) -> list[Array]:
-        ports = [*arrays]
-        if rows is not None:
-            if rows.min() < 0 or rows.max() >= min(map(len, arrays)):
+        ports, first = [*arrays], None
+        if not isinstance(batches, range):
+            if batches.min() < 0 or batches.max() >= min(map(len, arrays)):
                 raise IndexError("a batch names a row that the data does not have")
-            ports.append(np.concatenate([rows.ravel(), _SPARE_ROWS], dtype=np.int64))
+            ports.append(np.concatenate([batches.ravel(), _SPARE_ROWS], dtype=np.int64))
+            first = batches[0]
+        if (size := 0 if first is None else len(first)) not in programs:
+            programs[size] = self._program(fixed, arrays, first)
+        return programs[size].repeat(ports, len(batches))
+
+    def _program(self, fixed: Sequence[Any], arrays: Sequence[Array], rows: Any) -> Program:
+        """The program for a batch like `rows`, or with None for the whole of `arrays`."""
         layouts = [
             (x.shape[rows is not None :], x.strides, x.dtype, self._filled(x)) for x in arrays
         ]
-        key = rows is None or rows.shape[1], get_num_threads(), *map(id, fixed), *layouts
-        program: Program | None = self._cache.get(key)
+        key = rows is None or (len(rows),), get_num_threads(), *map(id, fixed), *layouts
+        program = self._cache.get(key)
         if program is None or not program.holds():
             with compiling:
                 changes = program.checks.failures() if program else []
-                record = partial(self._record, fixed, arrays, None if rows is None else rows[0])
                 cause = f"`{name_of(changes[0])}`" if changes else None
+                record = partial(self._record, fixed, arrays, rows)
                 program = self._cache.add(key, record, cause, fixed)
-        return program.repeat(ports, steps)
+        return program
 
     def _filled(self, array: Array) -> float:
         """About what share of the entries is not zero, if that is small, and otherwise 1.

@@ -79,7 +79,7 @@ def gradients(
     """
     if not current().watch:  # A watch is to hear of each share only once.
         found = _kept(plain_sweep(seeds, since), only)
-        if all([is_finite(g) for x, g in found.items() if x.is_leaf or only]):
+        if all(is_finite(g) for x, g in found.items() if x.is_leaf or only):
             return found
     return _kept(careful_sweep(seeds, since), only)
 

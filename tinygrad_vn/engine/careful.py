@@ -15,6 +15,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from . import ops
+from .activations import GELU, RELU, SIGMOID, SOFTMAX, SOFTPLUS, TANH
 from .mode import Watch, current, recording
 from .op import Call, Op
 from .operand import Operand, axes_of
@@ -29,6 +30,8 @@ class CarefulPass:
     def __init__(self, seeds: dict[Any, Any], record: bool) -> None:
         self.on_path = {x: True if _is_tracked(seed) else seed != 0 for x, seed in seeds.items()}
         self.record, self.by_seed = record, any(map(_is_tracked, seeds.values()))
+        self._tame: set[Any] = set()  # Values with no infinite slope behind them,
+        self._wild: set[Any] = set()  # and those that may have one. Each is searched only once.
 
     def shares_of(self, value: Any, g: Any, since: int) -> Iterator[tuple[Any, Any]]:
         """What `backward.shares_of` gives, but with nothing from entries that are on no path."""
@@ -46,7 +49,9 @@ class CarefulPass:
             if watch:
                 watch.passed_back(value, i, share)
             if x.call is not None:
-                self._mark(x, onward, op)
+                # Across a product the mask is dear, so it goes only where it can be of use.
+                useless = op is ops.MATMUL and onward is not True and self._is_tame(x)
+                self._mark(x, True if useless else onward, op)
             yield x, share
 
     def _for_rules(self, value: Any, call: Call, numbers: Sequence[Any]) -> list[Any]:
@@ -64,6 +69,20 @@ class CarefulPass:
             for x, payload, plain in zip((value, *call.inputs), call.seen, numbers, strict=True)
         ]
 
+    def _is_tame(self, value: Any) -> bool:
+        """Whether all slopes behind `value` are finite, as long as the numbers are."""
+        found, stack = set[Any](), [value]
+        while stack:
+            x = stack.pop()
+            if _is_tracked(x) and x not in found and x not in self._tame and (call := x.call):
+                if x in self._wild or not (call.op.linear or call.op in _NO_POLES):
+                    self._wild |= found
+                    return False
+                found.add(x)
+                stack += call.inputs
+        self._tame |= found
+        return True
+
     def _mark(self, x: Any, onward: Any, op: Op) -> None:
         before = self.on_path.get(x)
         if onward is True or before is True:
@@ -75,6 +94,7 @@ class CarefulPass:
         self.on_path[x] = onward if before is None else add(before, onward)
 
 
+_NO_POLES = {ops.MULTIPLY, ops.MATMUL, WHERE, SIGMOID, TANH, RELU, GELU, SOFTPLUS, SOFTMAX}
 _PACKAGE = __name__.split(".")[0] + "."
 
 
@@ -137,7 +157,7 @@ def _across_kink(g: Any, slope: Any, x: Any, at_kink: Any) -> Any:
     give a wrong curvature, and the right one is not known here.
     """
     share = g * (slope if _is_tracked(slope) else x.wrap(slope, tracked=True))
-    return WHERE(np.logical_and(at_kink, g == 0), UNKNOWN_SLOPE(x), share)
+    return share + WHERE(np.logical_and(at_kink, g == 0), UNKNOWN_SLOPE(x), 0.0)
 
 
 UNKNOWN_SLOPE = Op("kink", lambda x: np.zeros_like(x), np.nan)

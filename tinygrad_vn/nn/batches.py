@@ -39,7 +39,7 @@ class Batches:
 
     def run(self, loop: Loop, fixed: Any, arrays: Any, start: int, stop: int) -> list[Array]:
         """Each result of the loop's step, stacked over steps `start` to `stop`."""
-        parts = [loop.run(fixed, arrays, rows) for rows in self.between(start, stop)]
+        parts = [*loop.run(fixed, arrays, self.between(start, stop))]
         return (
             parts[0] if len(parts) == 1 else [np.concatenate(c) for c in zip(*parts, strict=True)]
         )

@@ -22,10 +22,10 @@ def require_room(
     weights, largest = 0, math.prod(shape)
     if not layers:  # A linear model makes its layer from the file.
         layers = [Dense(max(1, np.size(arrays.get("layers.0.b", 0))))]
-    met: set[Module] = set()
+    met: set[int] = set()
     for layer in layers:
         if isinstance(layer, Dense):
-            weights += 0 if layer in met else shape[-1] * layer.units
+            weights += 0 if id(layer) in met else shape[-1] * layer.units
             shape = (*shape[:-1], layer.units)
         elif isinstance(layer, Standardize):
             weights += 2 * math.prod(shape)
@@ -35,7 +35,7 @@ def require_room(
             shape = (*shape[:-1], max(shape[-1], np.size(layer.scale), np.size(layer.offset)))
         elif not is_builtin(layer):
             shape = (1,)  # What the user's layer gives is not known before it runs.
-        met.add(layer)
+        met.add(id(layer))
         largest = max(largest, math.prod(shape))
     if max(weights, largest) > most:
         _refuse(path)

@@ -1,11 +1,17 @@
 """What the user's own layers keep outside their weights, in a form for the model file."""
 
+import copy
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from itertools import chain, repeat
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from ..engine import tree
+from ..engine.op import Op
 from ..engine.value import Value
 from .data import Array
 from .module import Module, is_builtin
@@ -18,46 +24,51 @@ def _own_modules(model: Module) -> dict[str, Module]:
     return {path: x for path, x in parts if isinstance(x, Module) and not is_builtin(x)}
 
 
+def _is_made_anew(x: Any) -> bool:
+    """Trained weights are saved already, and the constructor brings back layers and code."""
+    if isinstance(x, Value):
+        return x.tracked and x.is_leaf
+    named_code = callable(x) and hasattr(x, "__name__")
+    return named_code or isinstance(x, Module | Op | partial | ModuleType | np.dtype)
+
+
 def encoded(model: Module, arrays: dict[str, Any]) -> dict[str, dict[str, Any]]:
     """For each layer of the user's, its plain attributes as JSON. Arrays are added to `arrays`."""
-    weights = set(model.named_values().values())
-
-    def is_made_anew(x: Any) -> bool:
-        """Weights are saved already, and the constructor brings back layers and code."""
-        if isinstance(x, Value):
-            return x in weights
-        return callable(x) or isinstance(x, ModuleType | np.dtype)
-
     found: dict[str, dict[str, Any]] = {}
     for path, module in _own_modules(model).items():
-        for name, x in vars(module).items():
+        slots = [name for kind in type(module).__mro__ for name in vars(kind).get("__slots__", ())]
+        for name in (*vars(module), *slots):
+            owner, x = f"{type(module).__name__}.{name}", getattr(module, name, None)
             if name in (*module._records, *_BOOKKEEPING, *module.not_saved):
                 continue
-            owner, items = f"{type(module).__name__}.{name}", tree.flatten(x)[0]
-            if not any(map(is_made_anew, items)):
+            if name in slots:
+                raise _refusal(owner, "slot")
+            if not all(map(_is_made_anew, tree.flatten(x)[0] or [None])):
                 found.setdefault(path, {})[name] = _encode(x, arrays, owner)
-            elif any(isinstance(item, np.ndarray) for item in items):
-                raise _refusal(owner, "mix of arrays with weights or code")
     return found
 
 
 def _encode(x: Any, arrays: dict[str, Any], owner: str) -> Any:
     if x is None or type(x) in (bool, int, float, str):
         return x
-    if type(x) in (list, tuple, dict):
-        items = [list(pair) for pair in x.items()] if type(x) is dict else x
+    if _is_made_anew(x):
+        return {"anew": None}
+    if isinstance(x, dict):
+        return {"dict": [[_encode(y, arrays, owner) for y in pair] for pair in x.items()]}
+    if type(x) in (list, tuple, deque, slice, range):
+        items = (x.start, x.stop, x.step) if type(x) in (slice, range) else x
         return {type(x).__name__: [_encode(item, arrays, owner) for item in items]}
     if isinstance(x, np.random.Generator) and type(x.bit_generator) is np.random.PCG64:
         return {"generator": x.bit_generator.state}
     if isinstance(x, np.ndarray | np.generic | Value) and x.dtype.kind in "biuf":
+        kind = (
+            "value" if isinstance(x, Value) else "array" if isinstance(x, np.ndarray) else "number"
+        )
+        others = (y for key, y in arrays.items() if key.startswith("state."))
+        if kind == "array" and any(np.may_share_memory(x, y) for y in others):
+            raise _refusal(owner, "view of another array")
         arrays[key := f"state.{len(arrays)}"] = x.payload if isinstance(x, Value) else x
-        return {
-            "value"
-            if isinstance(x, Value)
-            else "array"
-            if isinstance(x, np.ndarray)
-            else "number": key
-        }
+        return {kind: key}
     raise _refusal(owner, type(x).__name__)
 
 
@@ -68,30 +79,58 @@ def _refusal(owner: str, what: str) -> TypeError:
     )
 
 
-def restore(model: Module, state: dict[str, dict[str, Any]], arrays: dict[str, Array]) -> None:
-    """The opposite of `encoded`."""
+def restore(
+    model: Module, state: dict[str, dict[str, Any]], arrays: dict[str, Array], keep_settings: bool
+) -> None:
+    """The opposite of `encoded`. `keep_settings` leaves out the arguments of each constructor."""
     modules = _own_modules(model)
     for path, attributes in state.items():
-        vars(modules[path]).update({name: _decode(x, arrays) for name, x in attributes.items()})
+        own, settings = vars(modules[path]), modules[path].config() if keep_settings else {}
+        for name, x in attributes.items():
+            if name not in settings or isinstance(own.get(name), Value | np.ndarray):
+                own[name] = _decode(x, own.get(name), arrays)
 
 
-def _decode(x: Any, arrays: dict[str, Array]) -> Any:
+def _decode(x: Any, old: Any, arrays: dict[str, Array]) -> Any:
+    """`old` is what the new layer has in this place."""
     if not isinstance(x, dict):
         return x
     ((kind, content),) = x.items()
+    if kind == "anew":
+        return old
     if kind == "generator":
         generator = np.random.default_rng()
         generator.bit_generator.state = content
         return generator
-    if kind in ("list", "tuple", "dict"):
-        return {"list": list, "tuple": tuple, "dict": dict}[kind](
-            _decode(y, arrays) for y in content
+    if kind == "dict":
+        new = copy.copy(old) if isinstance(old, dict) else {}
+        keys, before = [_decode(key, None, arrays) for key, _ in content], dict(new)
+        new.clear()
+        for key, (_, item) in zip(keys, content, strict=True):
+            new[key] = _decode(item, before.get(key), arrays)
+        return new
+    if kind in _SEQUENCES:
+        olds = chain(old if isinstance(old, list | tuple | deque) else (), repeat(None))
+        return _SEQUENCES[kind](
+            [_decode(*pair, arrays) for pair in zip(content, olds, strict=False)], old
         )
     array = arrays[content]
-    return (
-        Value(array, requires_grad=False)
-        if kind == "value"
-        else array
-        if kind == "array"
-        else array[()]
-    )
+    if kind != "value":
+        return array if kind == "array" else array[()]
+    if (
+        not isinstance(old, Value)
+        or not old.is_leaf
+        or (old.shape != array.shape and not old.tracked)
+    ):
+        return Value(array, requires_grad=False)
+    old.data = array
+    return old
+
+
+_SEQUENCES: dict[str, Callable[[list[Any], Any], Any]] = {
+    "list": lambda items, old: items,
+    "tuple": lambda items, old: tuple(items),
+    "deque": lambda items, old: deque(items, getattr(old, "maxlen", None)),
+    "slice": lambda items, old: slice(*items),
+    "range": lambda items, old: range(*items),
+}

@@ -18,15 +18,15 @@ from .objective import Objective
 Path = str | os.PathLike[str]
 
 
-def _plain(x: Any, owner: str, seen: list[Module]) -> Any:
+def _plain(x: Any, owner: str, seen: list[int]) -> Any:
     """A setting as JSON. Whatever is not a list or a single item becomes a dict with one key."""
     if isinstance(x, Module):
-        if x in seen:  # A layer that is used twice must come back as one.
-            return {"same": seen.index(x)}
+        if id(x) in seen:  # A layer that is used twice must come back as one.
+            return {"same": seen.index(id(x))}
         # The two kinds keep a student's own `Dense` from coming back as the library's.
         kind, name = "layer" if is_builtin(x) else "custom_layer", type(x).__name__
         config = {key: _plain(item, name, seen) for key, item in x.config().items()}
-        seen.append(x)
+        seen.append(id(x))
         return {kind: [name, config]}
     if isinstance(x, list):
         return [_plain(item, owner, seen) for item in x]
@@ -102,7 +102,7 @@ def _optimizer_record(optimizer: optim.Optimizer | None) -> dict[str, Any] | Non
 def save(model: Any, path: Path) -> None:
     """Write all that `tg.load` needs to go on where `model` is now."""
     record, arrays = _weights_part(model)
-    ours = [v for x in set(model.layers) if is_builtin(x) for v in x.named_values().values()]
+    ours = [v for x in set(filter(is_builtin, model.layers)) for v in x.named_values().values()]
     if len(set(ours)) < len(ours):
         raise TypeError("cannot save a model in which two layers share a Value. Use save_weights.")
     optimizer = _optimizer_record(model.optimizer)
@@ -134,7 +134,7 @@ def load_weights(model: Any, path: Path) -> None:
     with archive.opened(path) as (record, arrays):
         require_room(model.layers, record["input_shape"], arrays, path)
         model._meet_file(record, arrays)
-        restore_weights(model, record, arrays, path)
+        restore_weights(model, record, arrays, path, keep_settings=True)
         if record["rescale"] != (ours := _rescaling(model)):
             raise ValueError(
                 f"{path} does not match this model: the scale and offset of its Rescale layers are "
@@ -143,14 +143,18 @@ def load_weights(model: Any, path: Path) -> None:
 
 
 def restore_weights(
-    model: Any, record: dict[str, Any], arrays: dict[str, Array], path: Path
+    model: Any,
+    record: dict[str, Any],
+    arrays: dict[str, Array],
+    path: Path,
+    keep_settings: bool = False,
 ) -> None:
     """Set the weights and the names that go with them, or none if the file does not fit."""
+    own_state.restore(model, record.get("state", {}), arrays, keep_settings)
     others = ("optimizer.", "history.", "theta_path", "state.")
     restore(
         model.named_values(), {k: v for k, v in arrays.items() if not k.startswith(others)}, path
     )
-    own_state.restore(model, record.get("state", {}), arrays)
     require_names_fit(record["classes"], arrays, path)
     model.classes = None if record["classes"] is None else np.array(record["classes"])
     model.feature_names, model.target_name = record["feature_names"], record["target_name"]

@@ -5,6 +5,7 @@ import secrets
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -16,7 +17,7 @@ from ..engine.errors import anywhere
 from ..engine.mode import differs_each_time, no_grad
 from ..engine.operand import Operand
 from ..engine.ops import ASTYPE, Shape
-from ..engine.payload import copy_of
+from ..engine.payload import copy_of, is_finite
 from ..engine.value import Value
 from . import data as rows_of
 from . import saving, summary
@@ -146,7 +147,14 @@ class Sequential(Module):
                 )
             builder = building(self.dtype, np.random.default_rng([self.seed, 0, i]))
             with no_grad(), training_mode(False), builder, np.errstate(all="ignore"):
-                shapes.append(layer(Value.wrap(np.zeros((2, *shape), self.dtype))).shape[1:])
+                shapes.append(
+                    layer(blank := Value.wrap(np.zeros((2, *shape), self.dtype))).shape[1:]
+                )
+                if any(isinstance(x, Module) and not x._built for x in layer.parts().values()):
+                    before = Snapshot([layer])  # It may call them only while training.
+                    with training_mode(True):
+                        layer(blank)
+                    before.restore()
         return shapes
 
     def _require_built(self) -> None:
@@ -262,13 +270,15 @@ class Sequential(Module):
             return self._kept.setdefault(id(self), new)[1](rows[0] if single else rows)  # type: ignore[no-any-return]
         count = self.count_params()
         # A compiled loop may skip the zeros in the data, which is right only for finite weights.
-        if len(rows) * count >= _WORTH_COMPILING and Snapshot([self]).is_finite():
+        if len(rows) * count >= _WORTH_COMPILING and all(
+            is_finite(value.payload) for value in self.named_values().values()
+        ):
             # Weights too many for the cache are worth more rows each time that they are fetched.
             batches = Batches(len(rows), _SCORING_ROWS * (4 if count > 10**6 else 1))
             loop, cuts = self._loop(_predict_step, None), batches.between(0, batches.per_epoch)
             loop.restart()
-            parts = [loop.run([self], [rows], cut)[0] for cut in cuts]
-            return np.concatenate([part.reshape(-1, *self.output_shape) for part in parts])
+            parts = loop.run([self], [rows], cuts)
+            return np.concatenate([part.reshape(-1, *self.output_shape) for (part,) in parts])
         return np.concatenate([*self._through(rows, self._on_rows)])
 
     def _predict_one(self, x: Any) -> Any:
@@ -489,7 +499,7 @@ class Sequential(Module):
 
         def before(block: Array) -> Value:
             x = Value(block, requires_grad=False, dtype=self.dtype)
-            for earlier in self.layers[: self.layers.index(layer)]:
+            for earlier in takewhile(lambda other: other is not layer, self.layers):
                 x = earlier(x)
             return x
 

@@ -3,10 +3,12 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from ..compiler import is_users
 from ..engine.payload import copy_of
 from ..engine.value import Value
 from .module import Module, is_builtin
@@ -22,11 +24,12 @@ class Snapshot:
 
     def __init__(self, owners: Iterable[Any], settings: bool = False) -> None:
         parts = [part for owner in owners for part in (owner, *_parts_of(owner))]
-        self._values = [part for part in parts if isinstance(part, Value)]
+        self._values = dict.fromkeys(part for part in parts if isinstance(part, Value))
         self._owners = [
             part
             for part in parts
-            if not isinstance(part, Value) and (settings or not is_builtin(part))
+            if not isinstance(part, Value)
+            and (settings or (not is_builtin(part) and getattr(part, "_built", True)))
         ]
         self._take()
 
@@ -42,38 +45,49 @@ class Snapshot:
         self._copies: dict[int, tuple[Any, Any]] = {}
         for owner in self._owners:
             self._keep(vars(owner), inside=False)
-            own = owner._attributes() if isinstance(owner, Module) else vars(owner)
-            for x in own.values():
-                self._keep(x, inside=True)
+            records = getattr(owner, "_records", ())
+            for name, x in vars(owner).items():
+                if name not in records:
+                    self._keep(x, inside=True)
 
     def _keep(self, x: Any, inside: bool) -> None:
-        if id(x) in self._copies:
+        """Note how `x` is now, and with `inside` what it holds."""
+        if isinstance(x, int | float | str | Module) or id(x) in self._copies:
             return
         if isinstance(x, np.ndarray) and x.flags.writeable:
             self._copies[id(x)] = x, x.copy()
+        elif isinstance(x, Value):
+            if x.is_leaf and x not in self._values:
+                self._copies[id(x)] = x, copy_of(x.payload)
         elif isinstance(x, np.random.Generator):
             self._copies[id(x)] = x, x.bit_generator.state
+        elif isinstance(x, np.random.RandomState):
+            self._copies[id(x)] = x, x.get_state(legacy=False)
         elif isinstance(x, dict | list | deque | tuple):
             self._copies[id(x)] = x, dict(x) if isinstance(x, dict) else list(x)
             for item in (x.values() if isinstance(x, dict) else x) if inside else ():
                 self._keep(item, inside)
+        elif type(x) is SimpleNamespace or is_users(type(x).__module__):
+            self._keep(getattr(x, "__dict__", None), inside)
 
     def is_finite(self) -> bool:
         """Whether no value holds NaN or inf."""
         return all(np.isfinite(data).all() for data in self.data)
 
     def restore(self) -> None:
-        for value, data in zip(self._values, self.data, strict=True):
-            now = value.payload
-            lent = isinstance(now, np.ndarray) and not now.flags.writeable  # By compiled code.
-            if lent or not np.array_equal(now, data):
-                value.data = data
-        for x, copy in self._copies.values():
-            if isinstance(x, np.ndarray):
+        for x, copy in (*zip(self._values, self.data, strict=True), *self._copies.values()):
+            if isinstance(x, Value):
+                now = x.payload
+                lent = isinstance(now, np.ndarray) and not now.flags.writeable  # By compiled code.
+                if lent or not np.array_equal(now, copy):
+                    x.data = copy
+            elif isinstance(x, np.ndarray):
                 if x.tobytes() != copy.tobytes():
                     x[...] = copy
             elif isinstance(x, np.random.Generator):
                 x.bit_generator.state = copy
+            elif isinstance(x, np.random.RandomState):
+                x.set_state(copy)
             elif isinstance(x, dict):
                 for key in x.keys() - copy.keys():
                     del x[key]

@@ -119,7 +119,10 @@ class Training:
         if not hooks:
             return []
         self._count_epochs()
+        compiled_with = self.model.optimizer
         answers = [hook() for hook in hooks]
+        if self.model.optimizer not in (compiled_with, None):
+            self.optimizer = self.model.optimizer
         self._start_from(self.good.steps_done)
         return answers
 

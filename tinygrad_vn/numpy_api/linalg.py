@@ -31,9 +31,10 @@ INV = Op("inv", np.linalg.inv, lambda g, out, a: -out.mT @ g @ out.mT, kind="opa
 def _cofactors(a: Any) -> Any:
     a = np.asarray(a)
     det = np.linalg.det(a)
-    singular = det == 0
-    out = np.empty_like(a)
-    out[~singular] = _per_matrix(det[~singular]) * np.linalg.inv(a[~singular]).mT
+    finite = np.isfinite(a).all((-2, -1))
+    singular, regular = finite & (det == 0), finite & (det != 0)
+    out = np.full_like(a, np.nan)
+    out[regular] = _per_matrix(det[regular]) * np.linalg.inv(a[regular]).mT
     if singular.any():
         # With A = U S Vᵀ, the cofactors of the diagonal S are plain products. The rows are first
         # brought to one size, or the rounding of large ones would drown the small.

@@ -53,6 +53,8 @@ class _Fuser:
         self.waiting.add(buffer)
         if not buffer.is_elementwise:
             return self.settle(buffer)
+        if buffer.dtype == bool:  # A test is cheaper to make where it is used than to store.
+            return
         hosts = {
             self.home[x.buffer]
             for x in buffer.inputs

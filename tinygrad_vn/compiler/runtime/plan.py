@@ -37,9 +37,12 @@ class Plan:
 
     Attributes:
         kernels, calls: How many native loops and NumPy calls it has.
+        state: The memory of its cells. It is that of `sibling`, if the two use it alike.
     """
 
-    def __init__(self, graph: Graph) -> None:
+    state: Array
+
+    def __init__(self, graph: Graph, sibling: "Plan | None" = None) -> None:
         layout, threads = Layout(graph, target.host(), can_map), get_num_threads()
         buffers, updates = layout.needed(), layout.updates
         advance = {x.slot or 0: x.view.size * x.dtype.itemsize for x in layout.foreign if x.varies}
@@ -53,7 +56,17 @@ class Plan:
         self.calls = sum(kernel.head.kind == "call" for kernel in kernels)
         self.kernels = len(kernels) - self.calls
 
-        state = aligned_zeros(layout.state_bytes)
+        self._cells: dict[Node, View] = {n: x for n, x in layout.views.items() if type(n) is Cell}
+        self._read = {x.buffer for buffer in buffers for x in buffer.inputs}
+        self._use = [
+            (x[1:], x.dtype, x.buffer.offset, x.buffer in self._read, x.buffer in updates)
+            for x in self._cells.values()
+        ]
+        if sibling and sibling._use == self._use:
+            state: Array = sibling.state
+        else:
+            state = aligned_zeros(layout.state_bytes)
+        self.state = state
         self._memory = [aligned_zeros(place_in_scratch(kernels, constants)), state]
         self._memory.append(aligned_zeros(control_bytes(threads)))
         self._table = np.zeros(FIRST_FOREIGN + len(layout.foreign), np.uint64)
@@ -78,10 +91,6 @@ class Plan:
         flag = array_at(state, alarm.view) if alarm else np.zeros((), bool)
         self.alarm = flag.item  # Whether the latest step stopped at a failed check.
         self._reset_alarm = partial(flag.fill, False)
-        self._cells: dict[Node, View] = {
-            node: x for node, x in layout.views.items() if type(node) is Cell
-        }
-        self._read = {x.buffer for buffer in buffers for x in buffer.inputs}
         # A small plan with no ports can take a step with no Python in between.
         self.once: Callable[[], None] | None = None
         if (
@@ -95,7 +104,7 @@ class Plan:
 
     def array_of(self, cell: Node) -> Array:
         """The memory of a cell."""
-        return array_at(self._memory[STATE], self._cells[cell])
+        return array_at(self.state, self._cells[cell])
 
     def reads(self, cell: Node) -> bool:
         """Whether a step depends on what the cell holds."""

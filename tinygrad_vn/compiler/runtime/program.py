@@ -41,11 +41,22 @@ class Program:
         leaves: The values that the function reaches by itself, and not as arguments.
     """
 
-    def __init__(self, recording: r.Recording) -> None:
-        self.plan = plan = Plan(recording.graph)
+    plan: Plan
+
+    def __init__(self, recording: r.Recording, sibling: "Program | None" = None) -> None:
+        """Two programs of a loop share the cells of their leaves, and so take turns for free."""
+        self._use = [
+            (id(value), field.in_place, field.cleared)
+            for value, leaf in recording.leaves.items()
+            for field in (leaf.data, leaf.grad)
+        ]
+        if not (sibling and recording.graph.loops and sibling._use == self._use):
+            sibling = None
+        self.plan = plan = Plan(recording.graph, sibling.plan if sibling else None)
         self.checks, self.holds = recording.checks, recording.holds
         self.leaves = recording.leaves.keys() - recording.passed
-        self.uses, self._lock = 0, threading.Lock()
+        self.uses = 0
+        self._lock: threading.Lock = threading.Lock()
         self._live, self._arrays = recording.live, [x for _, x in recording.reads.arrays]
         self._inputs = [
             plan.array_of(x.node) if type(x.node) is Cell else None for x in recording.inputs
@@ -58,7 +69,9 @@ class Program:
 
         bound = {value: self._bind(value, leaf) for value, leaf in recording.leaves.items()}
         self._passed = [bound.pop(value, []) for value in recording.passed]
-        self._bindings = [x for pair in bound.values() for x in pair]
+        self._bindings: list[Binding] = [x for pair in bound.values() for x in pair]
+        if sibling and sibling.plan.state is plan.state:
+            self._bindings, self._lock = sibling._bindings, sibling._lock
         self._changing = [x for x in self._bindings if x.changes]
         self._never_lent = [x for x in self._changing if not x.lends]
         self._is_settled = settled_test(self._bindings)
@@ -135,7 +148,7 @@ class Program:
         It stops short of a step that Python has to take, so there may be fewer results.
         """
         with self._lock:
-            if not self._is_settled():
+            if not (settled := self._is_settled()):
                 self._fetch_leaves(arrays, ())
             outputs = [np.empty((steps, *shape), dtype) for shape, dtype in self._outputs]
             count = self._steps_done
@@ -148,7 +161,7 @@ class Program:
                     if count is None:
                         raise
                 done = steps if count is None else int(count)
-                for x in self._changing if done else ():
+                for x in (self._never_lent if settled else self._changing) if done else ():
                     x.after(lend=True)
             except BaseException:
                 self._forget()

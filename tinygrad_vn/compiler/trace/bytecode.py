@@ -6,26 +6,33 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import pairwise
 from types import CodeType, FrameType
 from typing import Any
 
 from ..errors import Uncompilable
 
-Name = tuple[str, str]  # "global", "cell", "import" or "attribute", and the identifier.
+# A kind and an identifier. The kinds are "global", "cell", "import" and "attribute". `np.exp` gives
+# the globals "np" and "np.exp", and the "chained" name "exp"; a bare `np` gives "np" and "np.".
+Name = tuple[str, str]
 _KINDS = {"GLOBAL": "global", "DEREF": "cell", "IMPORT_NAME": "import"}
 
 
 @functools.lru_cache(maxsize=4096)
 def names_by_line(code: CodeType) -> Mapping[int | None, set[Name]]:
     """Any text in the code counts as an attribute, since `getattr(x, "rate")` would make it one."""
-    found = defaultdict(set)
-    for step in dis.get_instructions(code):
-        if isinstance(step.argval, str) and "FAST" not in step.opname:
-            kind = next((kind for end, kind in _KINDS.items() if step.opname.endswith(end)), None)
-            if kind or step.opcode not in dis.hasfree:
-                found[step.positions and step.positions.lineno].add(
-                    (kind or "attribute", step.argval)
-                )
+    found, chained = defaultdict[int | None, set[Name]](set), False
+    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    for step, following in pairwise(steps):
+        names, key = found[step.positions and step.positions.lineno], step.argval
+        kind = next((kind for end, kind in _KINDS.items() if step.opname.endswith(end)), None)
+        if kind:
+            chained = kind != "import" and following.opname in ("LOAD_ATTR", "LOAD_METHOD")
+            names |= {(kind, key), (kind, f"{key}.{following.argval if chained else ''}")}
+            continue
+        if isinstance(key, str) and "FAST" not in step.opname and step.opcode not in dis.hasfree:
+            names.add(("chained" if chained else "attribute", key))
+        chained = False
     return dict(found)
 
 
@@ -36,8 +43,14 @@ def names_in(code: CodeType) -> set[Name]:
 
 
 def is_printing(frame: FrameType) -> bool:
-    """Whether the line that `frame` is running calls `print`."""
-    return ("global", "print") in names_by_line(frame.f_code).get(frame.f_lineno, ())
+    """Whether `frame` is running a call of `print`, which may span several lines."""
+    steps = [(step, step.positions) for step in dis.get_instructions(frame.f_code)]
+    starts = {(at.lineno, at.col_offset) for step, at in steps if at and step.argval == "print"}
+    return any(
+        (at.lineno, at.col_offset) in starts and at.lineno <= frame.f_lineno <= at.end_lineno
+        for _, at in steps
+        if at and at.lineno and at.end_lineno
+    )
 
 
 @contextmanager

@@ -3,12 +3,15 @@
 import abc
 import argparse
 import collections
+import collections.abc
 import contextlib
 import decimal
 import enum
 import fractions
+import sys
 import types
 import typing
+from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
@@ -23,11 +26,13 @@ CONSTANTS = (
     *(types.EllipsisType, decimal.Decimal, fractions.Fraction),
     *(np.generic, np.dtype, np.ufunc, np.finfo, np.iinfo),
 )
+FILE_METHODS = set(dir(Path)) - set(dir(PurePath))  # Without these, a path is a constant too.
 CONTAINERS = (list, tuple, dict, set, collections.deque, types.MappingProxyType)
 
 # Classes of other people's that hold no state but items and attributes.
 PLAIN_CLASSES = {
     *(object, type, abc.ABC, typing.Generic, contextlib.ContextDecorator, enum.Enum, enum.IntEnum),
+    *(typing.Protocol, *collections.abc.MutableSequence.__mro__, collections.abc.Mapping),
     *(types.SimpleNamespace, argparse.Namespace, *argparse.Namespace.__mro__),
     *(collections.OrderedDict, collections.defaultdict, collections.Counter),
     *(*enum.IntEnum.__mro__, *enum.StrEnum.__mro__, *CONSTANTS, *CONTAINERS),
@@ -59,6 +64,15 @@ _SIZED_BY_SHAPES = {
     *("fft.fftshift", "fft.ifftshift", "partition", "unwrap", "angle", "i0", "choose"),
     *("nanmax", "nanmin", "nanprod", "nanvar", "nanstd", "nanmedian", "nancumsum", "nancumprod"),
 }
+
+
+def is_users(module: str | None, home: str | None = None) -> bool:
+    """Whether a module is the user's own code: not installed, or else of the package `home`."""
+    top = (module or "").split(".")[0]
+    if top in PURE_MODULES or top in sys.stdlib_module_names:
+        return False
+    folders = PurePath(getattr(sys.modules.get(top), "__file__", None) or "").parts
+    return top == home or not {"site-packages", "dist-packages"} & {*folders}
 
 
 def has_fixed_shape(function: Any) -> bool:

@@ -7,11 +7,18 @@ methods, to any depth. Whatever it does not understand is a reason to run uncomp
 
 import functools
 import sys
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import PurePath
-from types import FunctionType, MappingProxyType, MemberDescriptorType, MethodType, ModuleType
+from types import (
+    CodeType,
+    FunctionType,
+    MappingProxyType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+)
 from typing import Any
 
 import numpy as np
@@ -20,7 +27,15 @@ from ...engine.op import Op
 from ...engine.value import Value
 from ..errors import TooLarge, Uncompilable
 from .bytecode import Name, names_in
-from .known import CONSTANTS, CONTAINERS, PACKAGE, PLAIN_CLASSES, PURE_MODULES
+from .known import (
+    CONSTANTS,
+    CONTAINERS,
+    FILE_METHODS,
+    PACKAGE,
+    PLAIN_CLASSES,
+    PURE_MODULES,
+    is_users,
+)
 
 MISSING = object()
 _MOST_PLACES = 20_000
@@ -109,6 +124,7 @@ class Reads:
         self._library_only = library_only
         self._home = _top(getattr(function, "__module__", None))
         self._seen: dict[Any, Any] = {}
+        self._classes: dict[int, Any] = {}  # Whose `__dict__` each is. A class's is read-only.
         self._objects: list[tuple[str, Any]] = []
         self._queue: deque[tuple[Place | str, Any, Name | None]] = deque()
         self._follow(getattr(function, "__name__", "f"), function)
@@ -137,6 +153,9 @@ class Reads:
                     x.clear()
                     for key, item in copy.items():  # `update` would add up, in a Counter.
                         x[key] = item
+            elif isinstance(x, MappingProxyType):
+                for key in x.keys() - copy.keys():
+                    delattr(self._classes[id(x)], key)
             elif isinstance(x, set) or len(x) != len(copy):
                 x.clear()
                 (x.update if isinstance(x, set) else x.extend)(copy)
@@ -157,12 +176,12 @@ class Reads:
             self._queue.append((place, place.content, gate))
 
     def _is_users(self, module: str | None) -> bool:
-        """Installed packages are not searched, except the one that the function is from."""
-        top = _top(module)
-        if top in PURE_MODULES or top in sys.stdlib_module_names:
-            return False
-        folders = PurePath(getattr(sys.modules.get(top), "__file__", None) or "").parts
-        return top == self._home or not {"site-packages", "dist-packages"} & {*folders}
+        return is_users(module, self._home)
+
+    def _stop_at(self, gate: Name, reason: str) -> None:
+        self.unknown[gate] = reason
+        if gate[0] == "attribute":
+            self.unknown["chained", gate[1]] = reason
 
     def _visit(self, where: Place | str, x: Any, gate: Name | None) -> None:
         name = where if isinstance(where, str) else where.name
@@ -170,6 +189,11 @@ class Reads:
             self.arrays.append((where, x))
         elif x is MISSING or id(x) in self._seen or _is_constant(x):
             pass
+        elif _is_pure_module(x) and gate and gate[0] in ("global", "cell"):
+            pass  # `_take_names` has seen which of its names the code uses.
+        elif isinstance(x, PurePath):
+            for key in FILE_METHODS:
+                self._stop_at(("attribute", key), f"it may use the file `{name}`")
         elif self._look_inside(name, x):
             self._seen[id(x)] = x
         else:
@@ -179,7 +203,7 @@ class Reads:
             reason = f"it uses `{name}`{what}, which jit cannot watch for changes"
             if gate is None:
                 raise Uncompilable(reason, expected=self._library_only)
-            self.unknown[gate] = reason
+            self._stop_at(gate, reason)
 
     def _look_inside(self, name: str, x: Any) -> bool:
         """Follow what `x` leads to. False if it is not understood."""
@@ -237,7 +261,8 @@ class Reads:
         for key in () if isinstance(x, set) else x if keyed else range(len(x)):
             shown = repr(key) if isinstance(key, str | int) else "…"
             self._add(Place(f"{name}[{shown}]", x, key, False, mutable and bool(self.files)))
-        self._follow(name, getattr(x, "default_factory", None))
+        if isinstance(x, defaultdict):
+            self._follow(name, x.default_factory)
 
     def _look_inside_function(self, name: str, f: FunctionType) -> bool:
         module = f.__globals__.get("__name__")
@@ -252,65 +277,111 @@ class Reads:
         if not users:
             return _is_pure(f"{module}.{f.__name__}")
         self.files.add(f.__code__.co_filename)
-        self._names |= (names := names_in(f.__code__))
-        for gate in sorted(names):
-            kind, key = gate
-            if kind == "global":
-                self._add(Place(key, f.__globals__, key, False, True), gate)
-                if key not in f.__globals__ and key in PURE_MODULES["builtins"]:
-                    self.unknown[gate] = f"it calls `{key}`"
-            elif kind == "import":
-                relative = f"{f.__globals__.get('__package__')}.{key}".rstrip(".")
-                if imported := sys.modules.get(key) or sys.modules.get(relative):
-                    self._follow(key, imported, gate)
-                else:
-                    self.unknown[gate] = f"it imports `{key}`"
+        self._add(Place(f"the code of {name}", f, "__code__", True, False))
+        self._take_names(f)
         self._follow(f"a default of {f.__name__}", (f.__defaults__, f.__kwdefaults__))
         if vars(f):
             self._objects.append((name, f))
         return True
 
+    def _take_names(self, f: FunctionType) -> None:
+        cells = dict(zip(f.__code__.co_freevars, f.__closure__ or (), strict=True))
+        for gate in sorted(names_in(f.__code__)):
+            kind, (key, dot, attribute) = gate[0], gate[1].partition(".")
+            if kind == "attribute":
+                self._names.add(gate)
+            elif kind == "import" and not gate[1].endswith("."):
+                relative = f"{f.__globals__.get('__package__')}.{gate[1]}".rstrip(".")
+                if imported := sys.modules.get(gate[1]) or sys.modules.get(relative):
+                    self._follow(key, imported, gate)
+                else:
+                    self._stop_at(gate, f"it imports `{gate[1]}`")
+            elif kind == "global" and not dot:
+                self._names.add(gate)
+                self._add(Place(key, f.__globals__, key, False, True), gate)
+                if key not in f.__globals__ and key in PURE_MODULES["builtins"]:
+                    self._stop_at(gate, f"it calls `{key}`")
+            elif kind in ("global", "cell") and dot:
+                holder, at = (
+                    (f.__globals__, key) if kind == "global" else (cells.get(key), "cell_contents")
+                )
+                base = Place(key, holder, at, kind == "cell", False).get()
+                if not _is_pure_module(base):
+                    self._names.add(("attribute", attribute))
+                elif not attribute:  # The module is handed on, so any attribute may be its own.
+                    self._follow(key, base)
+                elif not _is_pure(f"{base.__name__}.{attribute}"):
+                    self._stop_at(gate, f"it uses `{gate[1]}`")
+                elif ("attribute", attribute) in _ANY_ATTRIBUTE:
+                    self._names.add(("attribute", attribute))
+
     def _visit_attributes(self, name: str, owner: Any) -> None:
         named = {key for kind, key in self._names if kind == "attribute"}
-        if isinstance(owner, ModuleType) and not self._is_users(owner.__name__):
+        if _is_pure_module(owner):
             for key in named & PURE_MODULES[_top(owner.__name__)]:
-                self.unknown["attribute", key] = f"it uses `{name}.{key}`"
+                self._stop_at(("attribute", key), f"it uses `{name}.{key}`")
             return
-        is_class = isinstance(owner, type)
+        is_class, anything = isinstance(owner, type), bool(self._names & _ANY_ATTRIBUTE)
         classes = owner.__mro__ if is_class else type(owner).__mro__
-        # The library's code is not read, so whatever it might use of its own objects counts.
-        ours = [kind for kind in classes if _is_ours(kind.__module__)]
-        own = {} if is_class else getattr(owner, "__dict__", {})
-        if (id(own), "namespace") not in self._seen and hasattr(owner, "__dict__") and not is_class:
-            self._seen[id(own), "namespace"] = own
+        ours = tuple(kind for kind in classes if _is_ours(kind.__module__))
+        if not is_class and isinstance(own := getattr(owner, "__dict__", None), dict):
             if not isinstance(owner, ModuleType):
-                self.namespaces.append((name, own, dict(own)))
-        implicit = (
-            owner._attributes() if ours and hasattr(owner, "_attributes") and not is_class else own
-        )
-        anything = bool(self._names & _ANY_ATTRIBUTE)
-        for key in [*own]:
-            by_library = bool(ours) and key in implicit
-            if key in named or by_library or (anything and not key.startswith("__") and not ours):
-                gate = None if by_library else ("attribute", key)
-                self._add(Place(f"{name}.{key}", owner, key, True, not ours), gate)
+                self._watch_namespace(name, owner)
+            # The library looks through its own objects, so all that is in them counts.
+            implicit = (
+                (owner._attributes() if hasattr(owner, "_attributes") else own) if ours else ()
+            )
+            for key in [*own]:
+                if key in named or key in implicit or (anything and not ours and key[:2] != "__"):
+                    by_library = bool(ours) and (ours[0] is classes[0] or key in _names_of(ours))
+                    gate = None if by_library else ("attribute", key)
+                    self._add(Place(f"{name}.{key}", owner, key, True, not by_library), gate)
         for kind in classes:
-            for key, member in [*vars(kind).items()] if self._is_users(kind.__module__) else ():
-                special = (
-                    key.startswith("__")
-                    and callable(member)
-                    and (is_class or key not in _FOR_MAKING)
-                )
-                by_library = any(key in vars(base) for base in ours) and not key.startswith("__")
-                if key in named or special or by_library or (anything and not key.startswith("_")):
-                    gate = None if special or by_library else ("attribute", key)
-                    if type(member) is MemberDescriptorType and not is_class:
-                        self._add(Place(f"{name}.{key}", owner, key, True, True), gate)
-                    elif type(member) is FunctionType or not hasattr(type(member), "__get__"):
-                        self._add(Place(f"{name}.{key}", kind, key, True, False), gate)
-                    elif (id(kind), key) not in self._seen:
-                        self._seen[id(kind), key] = member
-                        self._follow(f"{name}.{key}", member, gate)
+            if self._is_users(kind.__module__):
+                self._watch_namespace(kind.__name__, kind)
+                for key, member in [*vars(kind).items()]:
+                    if self._runs_unnamed(owner, key, member) or key in _names_of(ours):
+                        self._visit_member(name, owner, kind, key, None)
+                    elif key in named or (anything and key[0] != "_"):
+                        self._visit_member(name, owner, kind, key, ("attribute", key))
+
+    def _runs_unnamed(self, owner: Any, key: str, member: Any) -> bool:
+        """Whether Python may call this special method. A dataclass's name all of its fields."""
+        if not key.startswith("__") or not callable(member) or isinstance(owner, type):
+            return key.startswith("__") and callable(member) and key != "__repr__"
+        if key == "__eq__":
+            return sum(type(x) is type(owner) for _, x in self._objects) > 1
+        return key not in _FOR_MAKING and key != "__repr__"
+
+    def _visit_member(self, name: str, owner: Any, kind: type, key: str, gate: Name | None) -> None:
+        member, name = vars(kind)[key], f"{name}.{key}"
+        if type(member) is MemberDescriptorType and not isinstance(owner, type):
+            self._add(Place(name, owner, key, True, True), gate)
+        elif type(member) is FunctionType or not hasattr(type(member), "__get__"):
+            self._add(Place(name, kind, key, True, gate is not None), gate)
+        else:
+            self._add(Place(name, self._seen[id(kind), "namespace"], key, False, False), gate)
+
+    def _watch_namespace(self, name: str, owner: Any) -> None:
+        """A new attribute may hide another, or be a write to outside state."""
+        if (id(owner), "namespace") not in self._seen:
+            self._seen[id(owner), "namespace"] = own = vars(owner)
+            self._classes[id(own)] = owner
+            self.namespaces.append((name, own, dict(own)))
+
+
+@functools.cache
+def _names_of(classes: tuple[type, ...]) -> set[str]:
+    """The attributes that the library's `classes` define, or that their methods name."""
+    members = [item for kind in classes for item in vars(kind).items()]
+    functions = [getattr(x, "fget", getattr(x, "__wrapped__", x)) for _, x in members]
+    used = (names_in(f.__code__) for f in functions if isinstance(f, FunctionType))
+    defined = {key for key, _ in members if key[:2] != "__"}
+    return defined | {key for names in used for _, key in names if key[:2] != "__"}
+
+
+def _is_pure_module(x: Any) -> bool:
+    return isinstance(x, ModuleType) and _is_pure(x.__name__)
 
 
 def _top(module: str | None) -> str:
@@ -329,4 +400,4 @@ def _is_pure(dotted: str) -> bool:
 def _is_constant(x: Any) -> bool:
     if isinstance(x, Op):
         return _is_ours(x.module)
-    return type(x) in CONSTANTS or isinstance(x, np.generic | np.dtype)
+    return type(x) in (*CONSTANTS, CodeType) or isinstance(x, np.generic | np.dtype)

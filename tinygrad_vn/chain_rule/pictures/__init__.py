@@ -1,0 +1,1 @@
+"""Graphviz pictures of paths, of compute graphs and of networks."""
