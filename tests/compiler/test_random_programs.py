@@ -101,8 +101,8 @@ MIXED = {
     "row": lambda a, x, n, s: a[n % len(a)] * a,
     "repeat": lambda a, x, n, s: sum(a for _ in range(n + 1)),
     "slope": lambda a, x, n, s: tg.grad(lambda x: (x * x * a).sum() * n)(x),
-    "found": lambda a, x, n, s: a + len(np.flatnonzero(a > 1)),
-    "kinds": lambda a, x, n, s: a * np.unique(a).size,
+    "found": lambda a, x, n, s: a + len(np.flatnonzero(a > 1)) % 99,
+    "kinds": lambda a, x, n, s: a * (np.unique(a).size % 99),
     "chosen": lambda a, x, n, s: a + x[np.nonzero(a > n)].sum(),
 }
 

@@ -17,23 +17,34 @@ class Curvature:
 
     Args:
         damping: What to add to the curvature of each row of θ.
+        last: The one measured before. If it is for the same point, its sum over rows serves again.
 
     Attributes:
         basis: B of shape (n + 1, rank), for which B Bᵀ is the inverse. It leaves out frozen weights
             and each direction in which the columns vary by no more than their own rounding.
     """
 
-    def __init__(self, land: Landscape, point: Point, stride: int, damping: Array) -> None:
+    h: Array
+    of_rows: Any
+    point: Point
+    stride: int
+
+    def __init__(
+        self, land: Landscape, point: Point, stride: int, damping: Array, last: "Curvature | None"
+    ) -> None:
         self.land, self.point, self.stride, self.damped = land, point, stride, damping.any()
-        self.h = np.concatenate(
-            [
-                np.mean([bend[:, c] for c, bend in enumerate(land.bends(point, rows))], axis=0)
-                for rows in land.batches(stride)
-            ]
-        )
+        if last and last.point is point and last.stride == stride:
+            self.h, self.of_rows = last.h, last.of_rows
+        else:
+            self.h = np.concatenate(
+                [
+                    np.mean([bend[:, c] for c, bend in enumerate(land.bends(point, rows))], axis=0)
+                    for rows in land.batches(stride)
+                ]
+            )
+            self.of_rows = sum(block.T @ block for block in land.columns.weighted(self.h, stride))
         self.added = land.penalty_bend(point) + damping
-        blocks = land.columns.weighted(self.h, stride)
-        self.gram = sum((block.T @ block for block in blocks), np.diag(self.added))
+        self.gram = self.of_rows + np.diag(self.added)
         self.basis = self._whitening()
         self.full_rank = self.basis.shape[1] == land.free.sum()
         self.coupling: Array | None = None
@@ -43,16 +54,16 @@ class Curvature:
         size = np.sqrt(np.diag(gram))
         rounding = columns.eps * (size + columns.offsets * size[0])
         used = self.land.free & (size > rounding)
-        place, size, rounding = np.eye(len(used))[:, used], size[used], rounding[used]
+        size, rounding = size[used], rounding[used]
         with suppress(np.linalg.LinAlgError):
-            inverse = np.linalg.inv(np.linalg.cholesky(gram[used][:, used]).T)
+            inverse = _inverse_of_upper(np.linalg.cholesky(gram[used][:, used]).T)
             if (np.maximum(rounding, 1e-6 * size) @ abs(inverse) < 1).all():
-                return place @ inverse
+                return _among(used, inverse)
         # Squaring has lost the digits that tell these columns apart. QR is slower, but keeps them.
         r: Any = np.diag(np.sqrt(self.added[used]))
         for block in columns.weighted(self.h, self.stride):
             r = np.linalg.qr(np.vstack([r, block[:, used]]), mode="r")
-        return place @ _inverse_above(r, np.maximum(rounding, 1e-12 * size), int(used[0]))
+        return _among(used, _inverse_above(r, np.maximum(rounding, 1e-12 * size), int(used[0])))
 
     def couple(self) -> None:
         """Measure each output's own curvature, and how it depends on the others."""
@@ -62,8 +73,8 @@ class Curvature:
         for rows in land.batches(self.stride):
             white = np.vstack([x @ basis[1:] + basis[0] for _, x in land.columns.blocks(rows)])
             for c, bend in enumerate(land.bends(self.point, rows)):
-                for d in range(c + 1):  # `eigh` reads only the lower half.
-                    by_pair[c, :, d] += white.T @ (bend[:, [d]] * white)
+                lower = bend[:, : c + 1, None] * white[:, None]  # `eigh` reads only that half.
+                by_pair[c, :, : c + 1] += np.tensordot(white, lower, (0, 0))
         size = np.sqrt(np.diag(hessian)) + 1e-100
         values, vectors = np.linalg.eigh(hessian / size / size[:, None])
         self.coupling = vectors / np.sqrt(np.maximum(abs(values), 1e-13)) / size[:, None]
@@ -80,6 +91,23 @@ class Curvature:
         """Columns like θ's that give the same linear sums, with no part outside the basis."""
         trimmed: Array = self.basis @ (self.basis.T @ (self.gram @ theta))
         return trimmed
+
+
+def _among(used: Array, rows: Array) -> Array:
+    """`rows` in the places that are `used`, and zeros in the others."""
+    placed = np.zeros((len(used), rows.shape[1]))
+    placed[used] = rows
+    return placed
+
+
+def _inverse_of_upper(r: Array) -> Array:
+    """The inverse of a triangle, by halves. `np.linalg.inv` does not know of the zeros."""
+    if (half := len(r) // 2) < 32:
+        return np.linalg.inv(r)
+    top, bottom = _inverse_of_upper(r[:half, :half]), _inverse_of_upper(r[half:, half:])
+    return np.block(
+        [[top, -top @ r[:half, half:] @ bottom], [np.zeros_like(r[half:, :half]), bottom]]
+    )
 
 
 def _inverse_above(r: Array, rounding: Array, bias: int) -> Array:

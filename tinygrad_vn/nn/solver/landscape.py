@@ -1,11 +1,12 @@
 """The loss of a linear model as a function of θ. Every derivative of it comes from the engine."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...compiler import Compiled
 from ...engine.mode import no_grad, recording
 from ...engine.transforms import grad, vjp
 from ...engine.value import Value
@@ -69,11 +70,8 @@ class Landscape:
         by_z, figures = np.empty_like(z), np.zeros(len(self.objective.names))
         with self._holding(theta), recording(True):
             for rows in self.batches():
-                sums = Value(z[rows].T)  # Transposed, so that its copy keeps the order in memory.
-                loss, metrics = self._measure(rows, sums.T)
-                loss.backward()
-                by_z[rows] = sums.grad.T
-                figures += [loss.item(), *np.multiply(metrics, sums.size / z.size)]
+                by_z[rows], found = self._on_batch(_slopes, rows, z[rows])
+                figures += [found[0], *np.multiply(found[1:], z[rows].size / z.size)]
             by_penalty = np.vstack([self.layer.b.grad, self.layer.w.grad])
         by_penalty[1:] -= np.outer(self.columns.centre, by_penalty[0])
         gradient = self.columns.pull(by_z) + by_penalty
@@ -85,20 +83,15 @@ class Landscape:
         return [slice(start, start + span, stride) for start in range(0, len(self.data.X), span)]
 
     def bends(self, point: Point, rows: slice) -> Iterator[Array]:
-        """For each output c, the second derivatives ∂²L/∂z[i, c]∂z[i, :] of all `rows` i.
-
-        Rows do not affect one another, so one more backward pass serves them all.
-        """
+        """For each output c, the second derivatives ∂²L/∂z[i, c]∂z[i, :] of all `rows` i."""
         z = point.z[rows]
         with self._holding(point.theta), no_grad():
-            _, pull = vjp(grad(lambda z: self._measure(rows, z)[0]), z)
+            bends = self._on_batch(_bends, rows, z)
         # Where the loss slopes but does not bend upwards, as with |x|, a step must still be finite.
         least = 1e-8 * len(point.z) * point.by_z[rows] ** 2 / (abs(point.loss) or 1)
         if self.layer.activation != "linear":  # Nor may it fling a row that is sure of its class.
             least += min(point.gain, 1e-10 * abs(point.loss)) / (1 + z**2)
-        for c, unit in enumerate(np.eye(z.shape[1])):
-            with no_grad():
-                (bend,) = pull(np.ones_like(z) * unit)
+        for c, bend in enumerate(bends):
             bend[:, c] = np.fmax(abs(bend[:, c]), least[:, c])
             yield bend
 
@@ -111,15 +104,16 @@ class Landscape:
         change = self.at(point.theta + nudge, point.z).by_penalty - point.by_penalty
         return np.asarray(np.nan_to_num(abs(change / nudge), posinf=0).mean(axis=1))
 
-    def _measure(self, rows: slice, z: Value) -> tuple[Value, list[float]]:
-        """The part of the whole loss that `rows` stand for, and their metrics."""
+    def _on_batch(self, function: Callable[..., Any], rows: slice, z: Array) -> Any:
+        """Call `_slopes` or `_bends`. With enough full batches, compiling the first pays."""
         _, y, *weights = (array[rows] for array in self.data.arrays())
-        activation = ACTIVATIONS.get(self.layer.activation, self.layer.activation)
-        output = activation(z) if activation else z
-        output = output.reshape(len(z)) if self.layer.units == 1 else output
-        loss, figures = self.objective.measure(output, y, *weights)
-        share = 1 if self.objective.reduction == "sum" else len(z) / len(self.data.X)
-        return loss * (share * rows.step), figures[1:]
+        objective, count = self.objective, len(self.data.X)
+        share = rows.step * (1.0 if objective.reduction == "sum" else len(z) / count)
+        many = count * z.shape[1] >= _WORTH_COMPILING and len(z) == self.size
+        if many and objective.is_builtin and function is _slopes:
+            function, z = _compiled_slopes, np.asfortranarray(z)
+        settings = self.layer.activation, objective.loss, objective.reduction, objective.metrics
+        return function(z, settings, share, y, *weights)
 
     def is_balanced(self, point: Point, certain: Array) -> bool:
         """Whether the rows' pulls on each weight cancel, as they do at an optimum.
@@ -134,4 +128,34 @@ class Landscape:
             pulls = np.vstack([abs(g).sum(axis=0), by_weights])
             slack = 1e-3 * pulls + columns.eps * np.outer(columns.offsets, pulls[0])
             settled |= abs(columns.pull(g) + point.by_penalty) <= slack
-        return bool(settled[self.free].all())
+            if settled[self.free].all():
+                return True
+        return False
+
+
+def _measure(z: Value, settings: Any, share: float, *targets: Any) -> tuple[Value, list[Any]]:
+    """The `share` of the whole loss that these rows stand for, and their metrics."""
+    activation, *objective = settings
+    activation = ACTIVATIONS.get(activation, activation)
+    output = activation(z) if activation else z
+    output = output.reshape(len(z)) if z.shape[1] == 1 else output
+    loss, figures = Objective(*objective).measure(output, *targets)
+    return loss * share, figures[1:]
+
+
+def _slopes(z: Array, *batch: Any) -> tuple[Array, list[Any]]:
+    """The gradient by z, and the figures. A loss that reads the weights adds to their `.grad`."""
+    sums = Value(z.T)  # Transposed, so that its copy keeps the order in memory.
+    loss, metrics = _measure(sums.T, *batch)
+    loss.backward()
+    return sums.grad.T, [loss.data, *metrics]
+
+
+def _bends(z: Array, *batch: Any) -> list[Array]:
+    """Rows do not affect one another, so one more backward pass for each output serves them all."""
+    _, pull = vjp(grad(lambda z: _measure(z, *batch)[0]), z)
+    return [pull(np.ones(z.shape) * unit)[0] for unit in np.eye(z.shape[1])]
+
+
+_WORTH_COMPILING = 150_000  # Entries of z.
+_compiled_slopes = Compiled(_slopes, library_only=True)

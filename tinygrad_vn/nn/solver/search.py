@@ -61,7 +61,8 @@ class Search:
         (rows, outputs), width = point.z.shape, len(point.theta)
         # A few hundred rows for each weight tell the curvature well, unless progress is slow.
         stride = max(1, rows // (200 * width)) if self.sampling and self.steps < 15 else 1
-        self.curvature = Curvature(self.land, point, stride, gain * self.damping)
+        last: Curvature | None = vars(self).get("curvature")
+        self.curvature = Curvature(self.land, point, stride, gain * self.damping, last)
         if stride > 1 and not self.curvature.full_rank:  # The sample may lack a rare feature.
             self.sampling = False
             return self._measure(point, gain)
