@@ -16,8 +16,46 @@ import tinygrad_vn as tg
 from .timing import OURS, Contenders, Result, race
 
 
+class _EdgeValue:
+    """An engine in microgpt's style: each edge stores its local derivative in the forward pass."""
+
+    __slots__ = ("data", "grad", "inputs", "slopes")
+
+    def __init__(self, data: float, inputs: Any = (), slopes: Any = ()) -> None:
+        self.data, self.grad, self.inputs, self.slopes = data, 0.0, inputs, slopes
+
+    def __add__(self, other: Any) -> "_EdgeValue":
+        other = other if isinstance(other, _EdgeValue) else _EdgeValue(other)
+        return _EdgeValue(self.data + other.data, (self, other), (1.0, 1.0))
+
+    def __mul__(self, other: Any) -> "_EdgeValue":
+        other = other if isinstance(other, _EdgeValue) else _EdgeValue(other)
+        return _EdgeValue(self.data * other.data, (self, other), (other.data, self.data))
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def relu(self) -> "_EdgeValue":
+        return _EdgeValue(max(self.data, 0.0), (self,), (float(self.data > 0),))
+
+    def backward(self) -> None:
+        order: list[_EdgeValue] = []
+        _visit(self, set(), order)
+        self.grad = 1.0
+        for value in reversed(order):
+            for x, slope in zip(value.inputs, value.slopes):  # noqa: B905
+                x.grad += slope * value.grad
+
+
+def _visit(value: _EdgeValue, met: set[_EdgeValue], order: list[_EdgeValue]) -> None:
+    if value not in met:
+        met.add(value)
+        for x in value.inputs:
+            _visit(x, met, order)
+        order.append(value)
+
+
 def _scalar_network(value: Any) -> Callable[[], object]:
-    """The same code for both engines, as micrograd's users write it."""
+    """The same code for every engine, as micrograd's users write it."""
     rng = random.Random(0)
     layers = [
         [([value(rng.uniform(-1, 1)) for _ in range(inputs)], value(0.0)) for _ in range(units)]
@@ -53,15 +91,16 @@ def scalars(seed: int) -> Iterator[Result]:
     """A 2-16-16-1 network of scalars over 100 samples, forward and backward."""
     from micrograd.engine import Value
 
-    contenders = {OURS: _scalar_network(tg.Value), "micrograd": _scalar_network(Value)}
-    # Five in a row, as in training: a graph with cycles is paid for only when it is collected.
-    loops: Contenders = {
-        name: partial(timeit.timeit, f, gc.enable, number=5) for name, f in contenders.items()
-    }
-    result = race("eager scalars, 2-16-16-1 on 100 samples", 10, loops, units=5)
-    ours, theirs = map(peak_bytes, contenders.values())
-    result.note = f"{ours / 1e6:.1f} MB against {theirs / 1e6:.1f} MB"
-    yield result
+    for name, peer, target in (("micrograd", Value, 10), ("microgpt's style", _EdgeValue, None)):
+        contenders = {OURS: _scalar_network(tg.Value), name: _scalar_network(peer)}
+        # Five in a row, as in training: a graph with cycles is paid for only when it is collected.
+        loops: Contenders = {
+            name: partial(timeit.timeit, f, gc.enable, number=5) for name, f in contenders.items()
+        }
+        result = race("eager scalars, 2-16-16-1 on 100 samples", target, loops, units=5)
+        ours, theirs = map(peak_bytes, contenders.values())
+        result.note = f"{ours / 1e6:.1f} MB against {theirs / 1e6:.1f} MB"
+        yield result
 
 
 def _bare_step(weights: Any, x: Any, y: Any, no_grad: Any) -> None:
