@@ -324,3 +324,45 @@ def test_fit_runs_uncompiled_where_llvmlite_is_broken(fault, monkeypatch):
     with pytest.warns(tg.UncompiledWarning) as caught:
         assert state_of(fit(make())) == state_of(fit(make(), jit=False))
     assert [warning.filename for warning in caught] == [__file__]
+
+
+class Block(Module):
+    after = staticmethod(tg.relu)
+
+    def __init__(self):
+        self.inner, self.drop, self.shift = Dense(2, "relu"), Dropout(0.5), Rescale([1, 2, 3])
+        self.first, self.others = lambda x: x + 1, [np.tanh, partial(np.multiply, 2)]
+
+    def forward(self, x):
+        x = self.first(self.drop(self.inner(self.shift(x))))
+        return self.after(self.others[1](self.others[0](x)))
+
+
+def test_settings_of_a_layer_inside_a_users_layer_are_saved(tmp_path):
+    model, x = Sequential([block := Block()], input_shape=3), np.arange(12.0).reshape(4, 3) - 6
+    block.inner.activation, block.drop.rate, block.shift.offset = "tanh", 0.1, 0.5
+    model.save(tmp_path / "model.npz")
+    loaded = tg.load(tmp_path / "model.npz", [Block])
+    assert loaded.layers[0].drop.rate == 0.1
+    np.testing.assert_array_equal(loaded.predict(x), model.predict(x))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda block: setattr(block, "first", lambda x: x - 1),
+        lambda block: setattr(block, "after", tg.sigmoid),
+        lambda block: setattr(block, "drop", Rescale(2)),
+        lambda block: setattr(block.inner, "activation", np.sin),
+        lambda block: block.others.reverse(),
+    ],
+)
+def test_code_that_the_constructor_would_not_bring_back_is_noticed(change, tmp_path):
+    model, again = (Sequential([Block()], input_shape=3) for _ in range(2))
+    change(model.layers[0])
+    model.save(tmp_path / "model.npz")
+    with pytest.raises(ValueError, match=r"when the model was saved.*load_weights"):
+        tg.load(tmp_path / "model.npz", [Block])
+    change(again.layers[0])
+    again.load_weights(tmp_path / "model.npz")
+    np.testing.assert_array_equal(again.predict(np.eye(3)), model.predict(np.eye(3)))

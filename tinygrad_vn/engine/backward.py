@@ -15,7 +15,7 @@ from .pieces import add, whole
 Pairs = Iterable[tuple[Any, Any]]
 
 
-def sweep(seeds: dict[Any, Any], since: int, shares_of: Callable[..., Pairs]) -> Pairs:
+def sweep(seeds: dict[Any, Any], since: int, find_shares: Callable[..., Pairs]) -> Pairs:
     """Yield each value behind the results in `seeds`, with its gradient.
 
     A value's gradient is the sum of one share from each of its uses. Every use is newer than the
@@ -24,9 +24,11 @@ def sweep(seeds: dict[Any, Any], since: int, shares_of: Callable[..., Pairs]) ->
     Take L = h·h + h with h = x·x at x = 3. L passes 1 to h·h and 1 to h. Then h·h passes 9 to h
     twice. Now h is the newest, with 19, and it passes 19·3 to x twice, for 114.
 
+    Read `add` as + and skip `whole`. They let the share from `x[i]` stay as small as `x[i]`.
+
     Args:
         seeds: The results to start from, each with its own gradient.
-        since: Values with a lower serial number are treated as constants.
+        since: Values with a lower serial number get no share. With 1, that is only the constants.
     """
     totals = dict(seeds)
     # A heap gives its smallest item first. Leaves have no inputs, so they need no turn.
@@ -35,7 +37,7 @@ def sweep(seeds: dict[Any, Any], since: int, shares_of: Callable[..., Pairs]) ->
         _, value = heappop(waiting)
         g = whole(totals.pop(value))
         yield value, g
-        for x, share in shares_of(value, g, since):
+        for x, share in find_shares(value, g, since):
             if x in totals:
                 totals[x] = add(totals[x], share)
             else:
@@ -53,7 +55,7 @@ def shares_of(value: Any, g: Any, since: int) -> Pairs:
     for i, x in enumerate(call.inputs):
         if x is not None and x.serial >= since:
             share = op.share(i, g, numbers, call.params)
-            if share is not None:
+            if share is not None:  # `fitted` undoes broadcasting, and gives it the input's dtype.
                 shares.append((x, fitted(share, call.seen[i + 1], op)))
     return shares
 
@@ -64,7 +66,7 @@ def plain_sweep(seeds: dict[Any, Any], since: int) -> Pairs:
 
 
 def careful_sweep(seeds: dict[Any, Any], since: int = 1, record: bool = False) -> Pairs:
-    """The chain rule without what is on no path. With `record` it can be differentiated in turn."""
+    """The chain rule without entries that ops ignored. With `record` it is differentiable too."""
     return sweep(seeds, since, CarefulPass(seeds, record).shares_of)
 
 
@@ -75,7 +77,7 @@ def gradients(
     """The gradient of each value behind `seeds`, or of those in `only`. No `.grad` changes.
 
     A plain product makes NaN of 0 · inf, even where the 0 is a branch that `where` did not take.
-    So if inf or NaN comes out, a slower pass runs again and leaves out what is on no path.
+    So if inf or NaN comes out, a slower pass runs again and leaves out such branches.
     """
     if not current().watch:  # A watch is to hear of each share only once.
         found = _kept(plain_sweep(seeds, since), only)

@@ -37,11 +37,11 @@ class Op:
         scalar: A faster twin of `forward` for Python floats. Where it raises, `forward` decides.
         formulas: Rules as a textbook prints them, where `rules` are written for accuracy.
         selects: Positions of inputs whose entries the op may ignore, as `max` ignores the losers.
-            A slope of 0 then means "on no path", and stops even an infinite gradient.
-        linear: The rules read only the shapes of the inputs, which then need not be kept safe.
+            In `careful_sweep`, such an entry gets 0 even where the result's gradient is inf.
+        linear: The rules read only the shapes of the inputs, so no copy of them is kept.
         variadic: The op takes any number of inputs, and its one rule takes the position first.
         keeps_input: Remember the input even with no gradient to record, because the result
-            rounds away digits that a loss will need.
+            rounds away digits that a loss will need: σ(40) is exactly 1, but log(1 − σ) is −40.
     """
 
     def __init__(
@@ -67,6 +67,7 @@ class Op:
         self.selects, self.variadic, self.keeps_input = selects, variadic, keeps_input
         self.linear = linear or kind == "move" or not any(map(callable, rules))
         self.differentiable = any(rule is not None for rule in rules)
+        # Pickle finds an op again by its name and the module that made it.
         self.module: str = sys._getframe(1).f_globals.get("__name__", "__main__")
         catalogue.enter(self)
 

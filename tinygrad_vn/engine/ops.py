@@ -42,8 +42,9 @@ ABSOLUTE = Op("absolute", np.absolute, lambda out, x: SIGN(x), scalar=abs)
 
 def _scaled(factor: Any, x: Any) -> Any:
     product = factor * x
-    has_nan = not isinstance(product, np.ndarray) or math.isnan(np.vdot(product, product))
-    return np.where(factor == 0, 0, product)[()] if has_nan else product
+    if isinstance(product, np.ndarray) and not math.isnan(np.vdot(product, product)):
+        return product  # One quick pass found no NaN, so there was no 0 · inf.
+    return np.where(factor == 0, 0, product)[()]  # [()] makes a scalar of a 0-d array.
 
 
 def _slope_by_base(out: Any, a: Any, b: Any) -> Any:

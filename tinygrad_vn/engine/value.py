@@ -1,4 +1,10 @@
-"""`Value`: a number or a tensor that remembers how it was computed."""
+"""`Value`: a number or a tensor that remembers how it was computed.
+
+Array methods such as `sum` and `reshape` come from `Operand`, and each ends in `apply_op`.
+
+A `watch` is a tool that looks on at each op, and may give a stand-in for a value.
+Usually there is none, and then `self._own()` is `self`. On a first reading, skip all of that.
+"""
 
 import operator
 from collections.abc import Callable, Sequence
@@ -77,7 +83,7 @@ class Value(Operand):
     """
 
     __slots__ = ("_data", "_exposed", "_grad", "_grad_exposed", "_label", "call", "serial")
-    op_priority = 9
+    op_priority = 9  # The highest: in an op among other operands, a value does the recording.
 
     call: Call | None  # How it was made, or None for a leaf or a constant.
     serial: int  # Higher for newer values, and 0 for one that needs no gradient.
@@ -108,8 +114,8 @@ class Value(Operand):
         """Compute `op` on `inputs`, and remember the call if one of them needs a gradient."""
         recording, watch = current()
         values: list[Value | None] = []
-        seen: list[Any] = []
-        exposed, tracked = [], False  # `exposed` lists the places in `seen` that may yet change.
+        payloads: list[Any] = []
+        exposed, tracked = [], False  # `exposed` lists the inputs that may yet be written to.
         for x in inputs:
             if isinstance(x, Value):
                 if watch:
@@ -117,34 +123,34 @@ class Value(Operand):
                 if x.serial:
                     tracked = recording
                 if x._exposed:
-                    exposed.append(len(seen))
+                    exposed.append(len(payloads))
                 values.append(x)
-                seen.append(x._data)
+                payloads.append(x._data)
             else:
                 x = constant(x)
                 if type(x) is not float:  # The caller may write to its array later.
-                    exposed.append(len(seen))
+                    exposed.append(len(payloads))
                 values.append(None)
-                seen.append(x)
+                payloads.append(x)
 
-        # Among plain arrays, calling `op` would come to calling its `forward`.
+        # Payloads are not values, so `op` only computes. On arrays `forward` is the quicker way.
         compute = op.forward if type(self._data) is np.ndarray and not watch else op
         try:
-            out = compute(*seen, **params)
+            out = compute(*payloads, **params)
         except ValueError as error:
-            raise shape_error(op, inputs, seen, error) from None
+            raise shape_error(op, inputs, payloads, error) from None
         if not op.differentiable:
             return simplest(out)
         if type(out) is not np.ndarray or not out.ndim or out.dtype not in _FLOATS:
-            out = as_result(out, op, params)
+            out = as_result(out, op, params)  # A scalar stays one, and integers become floats.
 
         # What is recorded must never change, or a gradient would belong to another forward pass.
         remember = tracked or op.keeps_input or (op.kind == "move" and self._has_kept_input)
         for i in exposed:
-            out = apart_from(seen[i], out)
+            out = apart_from(payloads[i], out)  # A copy, if it is a view of that input.
             if remember and not op.linear:
-                seen[i] = snapshot(seen[i])
-        call = Call(op, values, [out, *seen], params) if remember or watch else None
+                payloads[i] = snapshot(payloads[i])
+        call = Call(op, values, [out, *payloads], params) if remember or watch else None
         return _wrap(out, call, tracked, watch)
 
     @property
@@ -338,7 +344,7 @@ class Value(Operand):
         return Value(self.payload, self._label, requires_grad=False)
 
     def as_seen(self, payload: Any) -> "Value":
-        """This value with a payload that it once had. Gradients pass through to the value."""
+        """This value as a call saw it, before `.data` changed. Higher derivatives need that."""
         if payload is self._data:
             return self
         return self.wrap(payload, Call(ops.IDENTITY, (self,), (payload, payload), {}), self.tracked)

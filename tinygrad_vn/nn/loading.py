@@ -5,7 +5,7 @@ from typing import Any
 
 from .. import optim
 from ..checks import whole_number
-from . import archive
+from . import archive, own_state
 from .data import Array
 from .layers import LAYERS
 from .limits import require_room
@@ -43,6 +43,7 @@ def _model_of(
         raise ValueError(f"{path} holds only weights. Make the model and call its load_weights.")
     classes = {"layer": _BUILTIN, "custom_layer": custom_layers}
     model = _revive(record["model"], classes, arrays, path, [])
+    own_state.require_same_code(model, record.get("code", {}))
     restore_weights(model, record, arrays, path)
     if record["objective"]:
         loss, reduction, metrics = record["objective"]

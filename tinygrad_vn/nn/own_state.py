@@ -20,8 +20,18 @@ _BOOKKEEPING = ("_built", "_scratch", "input_shape")
 
 
 def _own_modules(model: Module) -> dict[str, Module]:
-    parts = {"": model, **model.parts()}.items()
-    return {path: x for path, x in parts if isinstance(x, Module) and not is_builtin(x)}
+    """The user's layers and all the layers inside them, by their paths."""
+    modules = {path: x for path, x in {"": model, **model.parts()}.items() if isinstance(x, Module)}
+    own = [x for x in modules.values() if not is_builtin(x)]
+    inside = {id(x) for module in own for x in (module, *module.parts().values())}
+    return {path: x for path, x in modules.items() if id(x) in inside}
+
+
+def _attributes(module: Module) -> dict[str, Any]:
+    """Those that may have changed since the constructor: in a built-in layer, its settings."""
+    skipped = (*module._records, *_BOOKKEEPING, *module.not_saved)
+    names = module.config() if is_builtin(module) else vars(module)
+    return {name: x for name, x in vars(module).items() if name in names and name not in skipped}
 
 
 def _is_made_anew(x: Any) -> bool:
@@ -36,16 +46,50 @@ def encoded(model: Module, arrays: dict[str, Any]) -> dict[str, dict[str, Any]]:
     """For each layer of the user's, its plain attributes as JSON. Arrays are added to `arrays`."""
     found: dict[str, dict[str, Any]] = {}
     for path, module in _own_modules(model).items():
-        slots = [name for kind in type(module).__mro__ for name in vars(kind).get("__slots__", ())]
-        for name in (*vars(module), *slots):
-            owner, x = f"{type(module).__name__}.{name}", getattr(module, name, None)
-            if name in (*module._records, *_BOOKKEEPING, *module.not_saved):
-                continue
-            if name in slots:
-                raise _refusal(owner, "slot")
+        kind = type(module)
+        for name in (name for base in kind.__mro__ for name in vars(base).get("__slots__", ())):
+            if name not in module.not_saved:
+                raise _refusal(f"{kind.__name__}.{name}", "slot")
+        for name, x in _attributes(module).items():
             if not all(map(_is_made_anew, tree.flatten(x)[0] or [None])):
-                found.setdefault(path, {})[name] = _encode(x, arrays, owner)
+                found.setdefault(path, {})[name] = _encode(x, arrays, f"{kind.__name__}.{name}")
     return found
+
+
+def code_of(model: Module) -> dict[str, dict[str, str]]:
+    """For each layer of the user's, the names of the functions and layers that it holds."""
+    return {
+        path: {name: names for name, x in _attributes(module).items() if (names := _code_in(x))}
+        for path, module in _own_modules(model).items()
+    }
+
+
+def _code_in(x: Any) -> str:
+    code = [y for y in tree.flatten(x)[0] if _is_made_anew(y) and not isinstance(y, Value)]
+    return ", ".join(map(_name_of, code))
+
+
+def _name_of(code: Any) -> str:
+    if isinstance(code, partial):
+        return _name_of(code.func)
+    if isinstance(code, Module):
+        return type(code).__name__
+    name = code.name if isinstance(code, Op | np.dtype) else code.__name__
+    return ".".join(code.__qualname__.split(".")[-3:]) if name == "<lambda>" else str(name)
+
+
+def require_same_code(model: Module, saved: dict[str, dict[str, str]]) -> None:
+    """A file holds no code, so what the constructors bring back must be what was in use."""
+    modules = _own_modules(model)
+    for path, attributes in saved.items():
+        for name, then in attributes.items():
+            module = modules.get(path)
+            if hasattr(module, name) and (now := _code_in(getattr(module, name))) != then:
+                raise ValueError(
+                    f"{type(module).__name__}.{name} was {then} when the model was saved, but its "
+                    f"constructor gives {now or 'no code'}. Make the model as it was then, and "
+                    "call its load_weights with this file."
+                )
 
 
 def _encode(x: Any, arrays: dict[str, Any], owner: str) -> Any:

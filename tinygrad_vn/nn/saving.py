@@ -114,6 +114,8 @@ def save(model: Any, path: Path) -> None:
         "epochs_done": model._epochs_done,
         "history": list(model.history),
     }
+    if code := own_state.code_of(model):
+        record["code"] = code
     if optimizer:
         arrays |= {name: value.payload for name, value in optimizer_state(model).items()}
     arrays |= {f"history.{name}": np.array(x, np.float64) for name, x in model.history.items()}
