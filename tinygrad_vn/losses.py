@@ -98,14 +98,15 @@ def categorical_crossentropy(prediction: Any, target: Any, reduction: str = "mea
     probabilities of that shape, or class numbers of shape (m,).
     """
     p = _real(prediction)
-    if shape_of(p)[-1:] in ((), (1,)):
+    shape = shape_of(p)
+    if shape[-1:] in ((), (1,)):
         raise ValueError(
             f"categorical_crossentropy needs a probability for each class, but got shape "
-            f"{shape_of(p)}. For one output use a sigmoid and binary_crossentropy."
+            f"{shape}. For one output use a sigmoid and binary_crossentropy."
         )
     target = constant(target)
-    if math.prod(shape_of(target)) * p.shape[-1] == p.size:
-        target = _one_hot(target, p.shape)
+    if math.prod(shape_of(target)) * shape[-1] == math.prod(shape):
+        target = _one_hot(target, shape)
     else:
         _check_probabilities(target, "targets")
     p, y = _paired(p, target)

@@ -93,3 +93,13 @@ def test_the_lessons_step_is_native(hidden, optimizer):
     model.fit(images[:128].reshape(128, -1) / 255, labels[:128], 1, 64, verbose=False)
     report = model._loop(train_step, None).report()
     assert (report.compiled, report.numpy_calls) == (True, 0)
+
+
+@pytest.mark.parametrize("ufunc", [np.add, np.maximum, np.minimum])
+@pytest.mark.parametrize("options", [{}, {"axis": None}, {"axis": -1, "keepdims": True}])
+def test_a_reduction_by_ufunc_is_native(ufunc, options):
+    def f(x):
+        return ufunc.reduce(x, **options)
+
+    assert numpy_calls(f, X) == 0
+    np.testing.assert_allclose(tg.jit(f)(X), f(X), strict=True)

@@ -7,7 +7,7 @@ import numpy as np
 
 from .op import Op
 from .operand import Axis, Operand, axes_of
-from .ops import EXP, MAX, SUM, WHERE, Shape, shape_of, spread
+from .ops import EXP, SUM, WHERE, Shape, shape_of, spread
 
 
 @np.errstate(over="ignore")  # Far below zero, 1 / (1 + inf) is the right answer.
@@ -17,7 +17,7 @@ def _sigmoid(x: Any) -> Any:
 
 def _shift(x: Any, axis: Shape) -> Any:
     """The largest entry: subtracting it keeps `exp` in range and cancels in the result."""
-    return MAX(x, axis=axis, keepdims=True)
+    return np.maximum.reduce(x, axis, keepdims=True)
 
 
 def _softmax(x: Any, axis: int) -> Any:
@@ -39,7 +39,7 @@ def _logsumexp(x: Any, axis: Shape, keepdims: bool) -> Any:
 
 
 def _total(x: Any, axis: int) -> Any:
-    return SUM(x, axis=(axis,), keepdims=True)
+    return np.add.reduce(x, axis, keepdims=True)
 
 
 def _logsumexp_rule(g: Any, out: Any, x: Any, axis: Shape, keepdims: bool) -> Any:

@@ -152,7 +152,7 @@ def unbroadcast(share: Any, shape: Shape, op: Op) -> Any:
     if wide == shape:
         return share
     if wide[1:] == shape:  # As for a bias, which is added to every row.
-        return SUM(share, axis=(0,), keepdims=False)
+        return np.add.reduce(share, 0)
     extra = len(wide) - len(shape)
     if extra < 0 or any(n not in (1, m) for n, m in zip(shape, wide[extra:], strict=True)):
         raise ValueError(f"a rule of {op.name} gave shape {wide} for an input of shape {shape}")
@@ -178,7 +178,7 @@ SUM = Op(
 )
 MEAN = Op(
     "mean",
-    lambda x, axis, keepdims: SUM(x, axis=axis, keepdims=keepdims) / _count(x, axis),
+    lambda x, axis, keepdims: np.add.reduce(x, axis, keepdims=keepdims) / _count(x, axis),
     lambda g, out, x, axis, keepdims: spread(g / _count(x, axis), x, axis),
     kind="reduce",
     linear=True,

@@ -45,7 +45,8 @@ def as_numbers(name: str, data: Any) -> Array:
     array = as_array(name, data)
     kind = array.dtype.kind
     if kind in "biu" or array.dtype.char in "fd":
-        return np.require(array, array.dtype.newbyteorder("="), "A")
+        usable = array.dtype.isnative and array.flags.aligned
+        return array if usable else array.astype(array.dtype.newbyteorder("="))
     try:
         if kind in "fO":
             return array.astype(np.float64)

@@ -23,6 +23,11 @@ from .known import PACKAGE, has_fixed_shape
 from .numbers import as_python
 
 _PLAIN_IN_PLACE = "a plain array would be changed in place"
+_REDUCTIONS: dict[Any, Callable[..., Any]] = {
+    np.add.reduce: Operand.sum,
+    np.maximum.reduce: Operand.max,
+    np.minimum.reduce: Operand.min,
+}
 _REBIND = "Write `a = a + b`, not `a += b`, and keep what must last in a Value's .data."
 _OUTSIDE = "Keep it a Value or an array, return it, and convert it outside the compiled function."
 
@@ -192,6 +197,8 @@ class Tracer(Operand):
             return NotImplemented
         if ufunc is np.matmul and not options:
             return ops.MATMUL(*inputs)
+        if function in _REDUCTIONS and {"axis", "keepdims"} >= {*options}:
+            return _REDUCTIONS[function](*inputs, **{"axis": 0} | options)
         if function is not ufunc or options or ufunc.nout != 1 or ufunc.signature:
             return self._record(function, inputs, options)
         return self._record(ufunc, inputs, {}, partial(_lower_ufunc, ufunc, inputs))
