@@ -1,6 +1,6 @@
 """Backpropagation: the chain rule, applied from the result back to the leaves."""
 
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Iterable
 from heapq import heappop, heappush
 from typing import Any
 
@@ -72,22 +72,18 @@ def careful_sweep(seeds: dict[Any, Any], since: int = 1, record: bool = False) -
 
 @np.errstate(all="ignore")
 def gradients(
-    seeds: dict[Any, Any], since: int = 1, only: Container[Any] | None = None
+    seeds: dict[Any, Any], collect: Callable[[Pairs], dict[Any, Any]] = dict, since: int = 1
 ) -> dict[Any, Any]:
-    """The gradient of each value behind `seeds`, or of those in `only`. No `.grad` changes.
+    """The gradients that `collect` keeps of a sweep from `seeds`. By default that is all of them.
 
     A plain product makes NaN of 0 · inf, even where the 0 is a branch that `where` did not take.
     So if inf or NaN comes out, a slower pass runs again and leaves out such branches.
     """
     if not current().watch:  # A watch is to hear of each share only once.
-        found = _kept(plain_sweep(seeds, since), only)
-        if all(is_finite(g) for x, g in found.items() if x.is_leaf or only):
+        found = collect(plain_sweep(seeds, since))
+        if all(map(is_finite, found.values())):
             return found
-    return _kept(careful_sweep(seeds, since), only)
-
-
-def _kept(pairs: Pairs, only: Container[Any] | None) -> dict[Any, Any]:
-    return dict(pairs) if only is None else {x: g for x, g in pairs if x in only}
+    return collect(careful_sweep(seeds, since))
 
 
 def ancestors(root: Any, since: int = 1) -> list[Any]:

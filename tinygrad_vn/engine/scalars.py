@@ -8,6 +8,7 @@ ops' own records, and hand anything unusual to the plain code. It is about five 
 import math
 from bisect import insort
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,7 @@ class Scalar(Value):
         return Call(self._op, (self._a, self._b), (self._out, self._x, self._y), {})
 
 
-_new = object.__new__
+_new, _serial = object.__new__, attrgetter("serial")
 
 
 def _binary(op: Op, plain: Callable[..., Value], reflected: bool) -> Callable[..., Value]:
@@ -95,49 +96,46 @@ def _unary(op: Op, plain: Callable[..., Value]) -> Callable[..., Value]:
 
 def _sweep(seeds: dict[Any, Any], since: int) -> Pairs:
     """`backward.sweep`, with the shares of a `Scalar` found inline."""
-    values = {value.serial: value for value in seeds}
-    totals = {value.serial: float(g) if type(value) is Scalar else g for value, g in seeds.items()}
-    waiting = sorted(values)  # A new serial nearly always belongs at the end, or close to it.
+    totals = dict(seeds)
+    waiting = sorted(totals, key=_serial)  # A newcomer nearly always belongs near the end.
     shares: Any
     while waiting:
-        serial = waiting.pop()
-        value, g = values.pop(serial), totals.pop(serial)
-        if type(value) is not Scalar or type(g) is not float:
+        value = waiting.pop()
+        g = totals.pop(value)
+        if type(value) is not Scalar or not isinstance(g, float):
             g = np.float64(g) if type(g) is float else whole(g)
             shares = () if value.is_leaf else shares_of(value, g, since)
         elif (op := value._op) is ops.ADD:  # Half of the ops of a network of scalars.
-            shares = (value._a, g), (value._b, g)
+            shares = (value._a, g := float(g)), (value._b, g)
         else:
-            a, b, out, x, y = value._a, value._b, value._out, value._x, value._y
+            a, b, out, x, y, g = value._a, value._b, value._out, value._x, value._y, float(g)
             by_a, by_b = op.rules[0], op.rules[-1]
             try:
                 if type(by_a) is float:
                     shares = (a, g * by_a), (b, g * by_b)
                 elif y is None:
-                    shares = ((a, g * float(by_a(out, x))),)
+                    shares = ((a, g * by_a(out, x)),)
                 else:
                     shares = (
-                        (a, a is None or g * float(by_a(out, x, y))),
-                        (b, b is None or g * float(by_b(out, x, y))),
+                        (a, a is None or g * by_a(out, x, y)),
+                        (b, b is None or g * by_b(out, x, y)),
                     )
             except (ArithmeticError, ValueError):
                 shares = shares_of(value, np.float64(g), since)
         yield value, g
 
         for x, share in shares:
-            if x is not None and (serial := x.serial) >= since:
-                if type(share) is np.float64:
-                    share = float(share)
-                if serial in totals:
-                    total = totals[serial]
-                    both_floats = type(total) is type(share) is float
-                    totals[serial] = total + share if both_floats else add(total, share)
+            if x is None or (serial := x.serial) < since:
+                continue
+            if (total := totals.get(x)) is not None:
+                both_floats = type(total) is type(share) is float
+                totals[x] = total + share if both_floats else add(total, share)
+            else:
+                totals[x] = share
+                if waiting and serial < waiting[-1].serial:
+                    insort(waiting, x, key=_serial)
                 else:
-                    values[serial], totals[serial] = x, share
-                    if waiting and serial < waiting[-1]:
-                        insort(waiting, serial)
-                    else:
-                        waiting.append(serial)
+                    waiting.append(x)
 
 
 def _sweep_for(seeds: dict[Any, Any], since: int) -> Pairs:

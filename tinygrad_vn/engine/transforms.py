@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from . import tree
-from .backward import ancestors, careful_sweep, gradients, sweep
+from .backward import Pairs, ancestors, careful_sweep, gradients, sweep
 from .mode import current, differentiating, is_recording, recording
 from .ops import IDENTITY, RESHAPE
 from .payload import copy_of, for_users, is_finite, seed_for
@@ -76,11 +76,15 @@ class _Pass:
                 seed = seed_for(y.payload, seed.payload if untracked else seed)
                 starts[y] = starts[y] + seed if y in starts else seed
         args, record = set(self.args), self.nested and is_recording()
+
+        def of_args(pairs: Pairs) -> dict[Value, Any]:
+            return {x: g for x, g in pairs if x in args}
+
         if record or outer_seed:
             with np.errstate(all="ignore"):
-                totals = {x: g for x, g in careful_sweep(starts, self.since, record) if x in args}
+                totals = of_args(careful_sweep(starts, self.since, record))
         else:
-            totals = gradients(starts, self.since, args)
+            totals = gradients(starts, of_args, self.since)
         found = [totals[x] if x in totals else np.zeros(x.shape, x.dtype) for x in self.args]
         return [g if outer_seed and _tracked(g) else self.export(g) for g in found]
 

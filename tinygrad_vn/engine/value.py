@@ -14,7 +14,7 @@ from typing import Any, Self
 import numpy as np
 
 from . import activations, copying, ops, tree
-from .backward import gradients
+from .backward import Pairs, gradients
 from .errors import DROPS_GRAPH, NO_GRAPH, NO_SEED, TRAINS_NOTHING, shape_error
 from .mode import current, is_recording
 from .op import Call, Op
@@ -185,15 +185,12 @@ class Value(Operand):
         if seed is None and self.shape and self.size != 1:
             raise ValueError(NO_SEED.format(shape=self.shape))
         seed = seed_for(self._data, 1.0 if seed is None else _plain(seed, "a seed"))
-        for value, g in gradients({self._own(): seed}).items():
-            old = value._grad
-            if old is None or not value.is_leaf:
-                # Several values may get one array. `.grad` makes a copy, if anyone asks.
-                value._grad, value._grad_exposed = g, False
-            elif ops.shape_of(old) and value._grad_exposed and type(old) is type(g):
-                value._grad += g  # Whoever holds the array from `.grad` sees the sum.
+        for leaf, g in gradients({self._own(): seed}, _set_all_but_leaves).items():
+            old = leaf._grad
+            if type(old) is type(g) and ops.shape_of(old) and leaf._grad_exposed:
+                leaf._grad += g  # Whoever holds the array from `.grad` sees the sum.
             else:
-                value._grad, value._grad_exposed = old + g, False
+                leaf._grad, leaf._grad_exposed = g if old is None else old + g, False
 
     def zero_grad(self) -> None:
         """Set `.grad` back to zero."""
@@ -407,6 +404,17 @@ def _wrap(payload: Any, call: Call | None, tracked: bool, watch: Any) -> Value:
     if watch:
         watch.made(value, call)
     return value
+
+
+def _set_all_but_leaves(pairs: Pairs) -> dict[Value, Any]:
+    """Leaves add their gradients up, so theirs are only returned: a sweep may have to run again."""
+    leaves = {}
+    for value, g in pairs:
+        if value.is_leaf:
+            leaves[value] = g
+        else:  # Several values may get one array. `.grad` makes a copy, if anyone asks.
+            value._grad, value._grad_exposed = g, False
+    return leaves
 
 
 def _is_read_only(x: Any) -> bool:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ...engine.backward import careful_sweep
+from ...engine.backward import gradients
 from ...engine.careful import cuts_off, local_slope
 from ...engine.op import Call, Kind, Op
 from ...engine.operand import axes_of
@@ -48,8 +48,7 @@ def chain(later: Any, earlier: Any, stops: Any) -> Any:
 
 def gradients_of(root: Value) -> dict[Value, Any]:
     """The gradient of each node behind `root`, which has one entry. No `.grad` changes."""
-    with np.errstate(all="ignore"):
-        return dict(careful_sweep({root: seed_for(root.payload, 1.0)}))
+    return gradients({root: seed_for(root.payload, 1.0)})
 
 
 def require_room(links: int, samples: int | None = None) -> None:
