@@ -29,6 +29,7 @@ def sweep(seeds: dict[Any, Any], since: int, find_shares: Callable[..., Pairs]) 
     Args:
         seeds: The results to start from, each with its own gradient.
         since: Values with a lower serial number get no share. With 1, that is only the constants.
+            `grad(f)` passes a higher one, to leave out all that was made before `f` began.
     """
     totals = dict(seeds)
     # A heap gives its smallest item first. Leaves have no inputs, so they need no turn.

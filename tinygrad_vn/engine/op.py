@@ -74,7 +74,7 @@ class Op:
     def __call__(self, *inputs: Any, **params: Any) -> Any:
         """Compute the op. An input that is more than an array, such as a `Value`, takes over."""
         if len(inputs) == 1 == len(self.rules) and type(inputs[0]) is np.ndarray:
-            return self.forward(inputs[0], **params)
+            return self.forward(inputs[0], **params)  # Only quicker than what follows.
         if len(inputs) != len(self.rules) and not self.variadic:
             raise TypeError(
                 f"{self.name} has {len(self.rules)} derivative rule(s), one for each input, but "

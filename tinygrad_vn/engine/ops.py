@@ -117,6 +117,7 @@ def _broadcast(x: Any, shape: Shape) -> Any:
 
 
 IDENTITY = Op("identity", lambda x: x, lambda g, out, x: g, kind="move", scalar=float)
+# Unlike float(x), this also takes a symbol that stands for a number.
 AS_FLOAT = Op("float", float, lambda g, out, x: g, kind="move")
 ASTYPE = Op(
     "astype", lambda x, dtype: np.asarray(x, dtype)[()], lambda g, out, x, dtype: g, kind="move"

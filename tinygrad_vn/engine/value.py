@@ -60,7 +60,7 @@ def _augmented(op: Op, sign: str, plain: Callable[..., Any]) -> Callable[..., "V
         if self.serial and self.is_leaf:
             if not current().recording:
                 return self.apply_in_place(op, other)
-            if self._own()._grad is not None:
+            if self._own()._grad is not None:  # An update that would only rebind the name.
                 raise RuntimeError(TRAINS_NOTHING.format(sign=sign))
         return plain(self, other)
 
@@ -85,7 +85,7 @@ class Value(Operand):
     __slots__ = ("_data", "_exposed", "_grad", "_grad_exposed", "_label", "call", "serial")
     op_priority = 9  # The highest: in an op among other operands, a value does the recording.
 
-    call: Call | None  # How it was made, or None for a leaf or a constant.
+    call: Call | None  # How it was made. None for a leaf, and for most constants.
     serial: int  # Higher for newer values, and 0 for one that needs no gradient.
     _data: Any  # The payload: a float or an array.
     _grad: Any  # None stands for zero.
@@ -133,7 +133,8 @@ class Value(Operand):
                 values.append(None)
                 payloads.append(x)
 
-        # Payloads are not values, so `op` only computes. On arrays `forward` is the quicker way.
+        # Payloads are not values, so `op` only computes. On arrays `forward` is the quicker way,
+        # but a stand-in's payload may be a symbol, which has to be told of the op.
         compute = op.forward if type(self._data) is np.ndarray and not watch else op
         try:
             out = compute(*payloads, **params)
@@ -155,7 +156,7 @@ class Value(Operand):
 
     @property
     def _has_kept_input(self) -> bool:
-        """Whether this is the untracked result of an op with `keeps_input`, or a move of one."""
+        """True for an untracked `sigmoid(x)`, reshaped or not: a loss can still find its x."""
         return not self.serial and self.call is not None
 
     __add__, __radd__ = _operator(ops.ADD)
@@ -344,6 +345,7 @@ class Value(Operand):
         """This value as a call saw it, before `.data` changed. Higher derivatives need that."""
         if payload is self._data:
             return self
+        # The old numbers, linked so that their gradient still reaches this value.
         return self.wrap(payload, Call(ops.IDENTITY, (self,), (payload, payload), {}), self.tracked)
 
     @property
@@ -418,7 +420,7 @@ def _set_all_but_leaves(pairs: Pairs) -> dict[Value, Any]:
 
 
 def _is_read_only(x: Any) -> bool:
-    """Such an array is only lent to the value, so the user must get a copy."""
+    """Such an array was lent through `storage.py` by its owner, so the user must get a copy."""
     return type(x) is np.ndarray and not x.flags.writeable
 
 
