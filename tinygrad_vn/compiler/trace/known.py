@@ -66,9 +66,17 @@ _SIZED_BY_SHAPES = {
 }
 
 
+def package_of(module: str | None) -> str:
+    return (module or "").split(".")[0]
+
+
+def is_ours(module: str | None) -> bool:
+    return package_of(module) == PACKAGE
+
+
 def is_users(module: str | None, home: str | None = None) -> bool:
     """Whether a module is the user's own code: not installed, or else of the package `home`."""
-    top = (module or "").split(".")[0]
+    top = package_of(module)
     if top in PURE_MODULES or top in sys.stdlib_module_names:
         return False
     folders = PurePath(getattr(sys.modules.get(top), "__file__", None) or "").parts

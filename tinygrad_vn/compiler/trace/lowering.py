@@ -6,7 +6,7 @@ node, or None to leave the call to NumPy. Every other op is traced through its `
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -137,8 +137,11 @@ def _argmax(a: Any, axis: int | None = None, *, keepdims: bool = False) -> Any:
     return np.where(best, positions, count).min(axis, keepdims=keepdims).astype(np.intp)
 
 
-# Functions with no gradient, written in terms of operations that have nodes.
+# NumPy functions of a bare tracer, written in terms of operations that have nodes.
 FUNCTIONS: dict[Any, Callable[..., Any]] = {
+    np.add.reduce: lambda a, axis=0, *, keepdims=False: a.sum(axis, keepdims=keepdims),
+    np.maximum.reduce: lambda a, axis=0, *, keepdims=False: a.max(axis, keepdims=keepdims),
+    np.minimum.reduce: lambda a, axis=0, *, keepdims=False: a.min(axis, keepdims=keepdims),
     np.argmax: _argmax,
     np.count_nonzero: lambda a, axis=None, *, keepdims=False: a.astype(bool).sum(
         axis, keepdims=keepdims
@@ -146,3 +149,8 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.any: lambda a, axis=None, *, keepdims=False: a.astype(bool).max(axis, keepdims=keepdims),
     np.all: lambda a, axis=None, *, keepdims=False: a.astype(bool).min(axis, keepdims=keepdims),
 }
+
+
+def has_form(function: Any, args: Sequence[Any], options: dict[str, Any]) -> bool:
+    """Whether `FUNCTIONS` can take this call."""
+    return function in FUNCTIONS and len(args) < 3 and {"a", "axis", "keepdims"} >= {*options}

@@ -31,10 +31,11 @@ from .known import (
     CONSTANTS,
     CONTAINERS,
     FILE_METHODS,
-    PACKAGE,
     PLAIN_CLASSES,
     PURE_MODULES,
+    is_ours,
     is_users,
+    package_of,
 )
 
 MISSING = object()
@@ -122,7 +123,7 @@ class Reads:
         self.files: set[str] = set()
         self._names: set[Name] = set()
         self._library_only = library_only
-        self._home = _top(getattr(function, "__module__", None))
+        self._home = package_of(getattr(function, "__module__", None))
         self._seen: dict[Any, Any] = {}
         self._classes: dict[int, Any] = {}  # Whose `__dict__` each is. A class's is read-only.
         self._objects: list[tuple[str, Any]] = []
@@ -244,7 +245,7 @@ class Reads:
 
     def _is_plain(self, kind: type) -> bool:
         return all(
-            base in PLAIN_CLASSES or _is_ours(base.__module__) or self._is_users(base.__module__)
+            base in PLAIN_CLASSES or is_ours(base.__module__) or self._is_users(base.__module__)
             for base in kind.__mro__
         )
 
@@ -267,7 +268,7 @@ class Reads:
     def _look_inside_function(self, name: str, f: FunctionType) -> bool:
         module = f.__globals__.get("__name__")
         users = self._is_users(module)
-        if not users and not _is_ours(module):
+        if not users and not is_ours(module):
             self._follow(name, getattr(f, "__wrapped__", None))
             return _is_pure(f"{module}.{f.__name__}")
         for key, cell in zip(f.__code__.co_freevars, f.__closure__ or (), strict=True):
@@ -318,12 +319,12 @@ class Reads:
     def _visit_attributes(self, name: str, owner: Any) -> None:
         named = {key for kind, key in self._names if kind == "attribute"}
         if _is_pure_module(owner):
-            for key in named & PURE_MODULES[_top(owner.__name__)]:
+            for key in named & PURE_MODULES[package_of(owner.__name__)]:
                 self._stop_at(("attribute", key), f"it uses `{name}.{key}`")
             return
         is_class, anything = isinstance(owner, type), bool(self._names & _ANY_ATTRIBUTE)
         classes = owner.__mro__ if is_class else type(owner).__mro__
-        ours = tuple(kind for kind in classes if _is_ours(kind.__module__))
+        ours = tuple(kind for kind in classes if is_ours(kind.__module__))
         if not is_class and isinstance(own := getattr(owner, "__dict__", None), dict):
             if not isinstance(owner, ModuleType):
                 self._watch_namespace(name, owner)
@@ -384,14 +385,6 @@ def _is_pure_module(x: Any) -> bool:
     return isinstance(x, ModuleType) and _is_pure(x.__name__)
 
 
-def _top(module: str | None) -> str:
-    return (module or "").split(".")[0]
-
-
-def _is_ours(module: str | None) -> bool:
-    return _top(module) == PACKAGE
-
-
 def _is_pure(dotted: str) -> bool:
     top, *rest = dotted.split(".")
     return top in PURE_MODULES and PURE_MODULES[top].isdisjoint(rest)
@@ -399,5 +392,5 @@ def _is_pure(dotted: str) -> bool:
 
 def _is_constant(x: Any) -> bool:
     if isinstance(x, Op):
-        return _is_ours(x.module)
+        return is_ours(x.module)
     return type(x) in (*CONSTANTS, CodeType) or isinstance(x, np.generic | np.dtype)

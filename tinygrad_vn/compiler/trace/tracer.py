@@ -19,15 +19,10 @@ from ..errors import TraceError, Uncompilable
 from ..passes.graph import Graph, Node, NumpyCall, is_native
 from . import lowering
 from .bytecode import is_printing
-from .known import PACKAGE, has_fixed_shape
+from .known import has_fixed_shape, is_ours
 from .numbers import as_python
 
 _PLAIN_IN_PLACE = "a plain array would be changed in place"
-_REDUCTIONS: dict[Any, Callable[..., Any]] = {
-    np.add.reduce: Operand.sum,
-    np.maximum.reduce: Operand.max,
-    np.minimum.reduce: Operand.min,
-}
 _REBIND = "Write `a = a + b`, not `a += b`, and keep what must last in a Value's .data."
 _OUTSIDE = "Keep it a Value or an array, return it, and convert it outside the compiled function."
 
@@ -134,7 +129,7 @@ class Tracer(Operand):
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         """To the user's `isinstance` and to `np.isscalar`, a tracer is what it stands for."""
-        inside = sys._getframe(1).f_globals.get("__name__", "").startswith(f"{PACKAGE}.")
+        inside = is_ours(sys._getframe(1).f_globals.get("__name__"))
         return Tracer if inside else type(self.example)
 
     def __getattr__(self, name: str) -> NoReturn:
@@ -197,8 +192,8 @@ class Tracer(Operand):
             return NotImplemented
         if ufunc is np.matmul and not options:
             return ops.MATMUL(*inputs)
-        if function in _REDUCTIONS and {"axis", "keepdims"} >= {*options}:
-            return _REDUCTIONS[function](*inputs, **{"axis": 0} | options)
+        if lowering.has_form(function, inputs, options):
+            return lowering.FUNCTIONS[function](*inputs, **options)
         if function is not ufunc or options or ufunc.nout != 1 or ufunc.signature:
             return self._record(function, inputs, options)
         return self._record(ufunc, inputs, {}, partial(_lower_ufunc, ufunc, inputs))
@@ -208,11 +203,7 @@ class Tracer(Operand):
             return NotImplemented
         if options.get("out") is not None:
             return self._into(options.pop("out"), function, args, options)
-        if (
-            function in lowering.FUNCTIONS
-            and len(args) < 3
-            and {"a", "axis", "keepdims"} >= {*options}
-        ):
+        if lowering.has_form(function, args, options):
             return lowering.FUNCTIONS[function](*args, **options)
         if function in NUMPY_FUNCTIONS:
             return super().__array_function__(function, types, args, options)
@@ -250,7 +241,7 @@ class Tracer(Operand):
                 return Tracer(graph, node, example)
 
         results, like_example = tree.flatten(example)
-        users = isinstance(function, Op) and not function.module.startswith(f"{PACKAGE}.")
+        users = isinstance(function, Op) and not is_ours(function.module)
 
         def traced(i: int, result: Any) -> Any:
             is_array = isinstance(result, np.ndarray | np.generic | int | float)
