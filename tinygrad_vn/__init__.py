@@ -9,8 +9,10 @@ from .engine.activations import gelu, log_softmax, logsumexp, relu, sigmoid, sof
 from .engine.anomaly import AnomalyError, detect_anomaly
 from .engine.mode import no_grad
 from .engine.op import Op
+from .engine.scan import scan
 from .engine.transforms import grad, hessian, jacobian, jvp, value_and_grad, vjp
 from .engine.value import Value
+from .engine.vmap import vmap
 
 if TYPE_CHECKING:
     from . import datasets, losses, metrics, nn, optim, plot, testing
@@ -64,6 +66,7 @@ __all__ = [
     "optim",
     "plot",
     "relu",
+    "scan",
     "set_num_threads",
     "sigmoid",
     "softmax",
@@ -71,6 +74,7 @@ __all__ = [
     "testing",
     "value_and_grad",
     "vjp",
+    "vmap",
 ]
 
 # All but the engine loads on first use, so that importing costs little more than NumPy.

@@ -68,7 +68,9 @@ def plain_sweep(seeds: dict[Any, Any], since: int) -> Pairs:
 
 def careful_sweep(seeds: dict[Any, Any], since: int = 1, record: bool = False) -> Pairs:
     """The chain rule without entries that ops ignored. With `record` it is differentiable too."""
-    return sweep(seeds, since, CarefulPass(seeds, record).shares_of)
+    watch = current().watch
+    own = watch and watch.sweep(seeds, since, record)
+    return own or sweep(seeds, since, CarefulPass(seeds, record).shares_of)
 
 
 @np.errstate(all="ignore")

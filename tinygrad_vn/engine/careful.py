@@ -16,6 +16,7 @@ import numpy as np
 
 from . import ops
 from .activations import GELU, RELU, SIGMOID, SOFTMAX, SOFTPLUS, TANH
+from .errors import is_ours
 from .mode import Watch, current, recording
 from .op import Call, Op
 from .operand import Operand, axes_of
@@ -39,7 +40,7 @@ class CarefulPass:
         op, numbers = call.op, call.for_rules()
         seen = self._for_rules(value, call, numbers) if self.record or self.by_seed else numbers
         find = _elementwise_share if op.kind == "elementwise" else _other_share
-        if self.record and not op.module.startswith(_PACKAGE):
+        if self.record and not is_ours(op.module):
             find = partial(_noting_reads, find)
         for i, x in enumerate(call.inputs):
             if x is None or x.serial < since or op.rules[0 if op.variadic else i] is None:
@@ -95,7 +96,6 @@ class CarefulPass:
 
 
 _NO_POLES = {ops.MULTIPLY, ops.MATMUL, WHERE, SIGMOID, TANH, RELU, GELU, SOFTPLUS, SOFTMAX}
-_PACKAGE = __name__.split(".")[0] + "."
 
 
 def _is_tracked(x: Any) -> bool:

@@ -28,6 +28,24 @@ NO_SEED = (
     "backward starts from one number, but this value has shape {shape}. Write v.sum().backward(), "
     "or pass a seed of that shape."
 )
+IN_A_BATCH = (
+    "under vmap, {what} would have to hold a different result for each sample. Return the result, "
+    "and use tg.grad in place of backward."
+)
+PACKAGE = __name__.split(".")[0]
+
+
+class BadSample(Exception):
+    """Under `vmap`, the sample in this `row` of this `batch` has failed a check."""
+
+    def __init__(self, batch: Any, row: int) -> None:
+        super().__init__(f"sample {row} is not valid")
+        self.batch, self.row = batch, row
+
+
+def is_ours(module: str | None) -> bool:
+    """Whether a module of this name is the library's."""
+    return (module or "").split(".")[0] == PACKAGE
 
 
 def shape_error(

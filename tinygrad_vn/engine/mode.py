@@ -56,6 +56,19 @@ class Watch:
         if self.outer:
             self.outer.differs_each_time(what)
 
+    def loop(self, body: Any, length: int) -> Any:
+        """The last carry and the stacked results of a scan, or None to run it step by step."""
+        return self.outer and self.outer.loop(body, length)
+
+    def copied(self, copies: dict[Any, Any]) -> None:
+        """Each of these values has been made again, and its copy will take its place."""
+        if self.outer:
+            self.outer.copied(copies)
+
+    def sweep(self, seeds: dict[Any, Any], since: int, record: bool) -> Any:
+        """The watch's own backward pass in place of `backward.careful_sweep`, or None."""
+        return self.outer and self.outer.sweep(seeds, since, record)
+
     def passed_back(self, value: Any, i: int, share: Any) -> None:
         """The backward pass has given `share` to input `i` of `value`."""
         if self.outer:

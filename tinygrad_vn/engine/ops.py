@@ -116,6 +116,11 @@ def _broadcast(x: Any, shape: Shape) -> Any:
     return out
 
 
+def inverse(axes: Shape) -> Shape:
+    """The order of axes that undoes this one."""
+    return tuple(map(axes.index, range(len(axes))))
+
+
 IDENTITY = Op("identity", lambda x: x, lambda g, out, x: g, kind="move", scalar=float)
 # Unlike float(x), this also takes a symbol that stands for a number.
 AS_FLOAT = Op("float", float, lambda g, out, x: g, kind="move")
@@ -132,7 +137,7 @@ RESHAPE: Op = Op(
 TRANSPOSE: Op = Op(
     "transpose",
     lambda x, axes: np.asarray(x).transpose(axes),
-    lambda g, out, x, axes: TRANSPOSE(g, axes=tuple(map(axes.index, range(len(axes))))),
+    lambda g, out, x, axes: TRANSPOSE(g, axes=inverse(axes)),
     kind="move",
 )
 

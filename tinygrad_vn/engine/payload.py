@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
+from .errors import IN_A_BATCH
 from .op import Op
 from .operand import Operand
 from .ops import AS_FLOAT, ASTYPE, BROADCAST, IDENTITY, shape_of, unbroadcast
@@ -31,7 +32,7 @@ def is_number(x: Any) -> bool:
 def is_finite(x: Any) -> bool:
     """Whether there is no NaN, inf or huge entry. One fast pass tells."""
     if type(x) is not np.ndarray:
-        return math.isfinite(x)
+        return x.is_finite() if hasattr(x, "batch") else math.isfinite(x)  # type: ignore[no-any-return]
     flat = x.ravel("K")
     return math.isfinite(flat.dot(flat))
 
@@ -103,6 +104,13 @@ def fitted(share: Any, x: Any, op: Op) -> Any:
         return share
     share, dtype = unbroadcast(share, shape_of(x), op), dtype_of(x)
     return simplest(share) if getattr(share, "dtype", 0) is dtype else ASTYPE(share, dtype=dtype)
+
+
+def lasting(x: Any, what: str) -> Any:
+    """`x`, which is to be kept in `what`. One that stands for a whole batch cannot be."""
+    if hasattr(x, "batch"):
+        raise TypeError(IN_A_BATCH.format(what=what))
+    return x
 
 
 def replacement(data: Any, old: Any, what: str) -> Any:

@@ -1,6 +1,7 @@
 """Taking pieces out of an array and putting pieces together. Each is the other's derivative."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -43,24 +44,69 @@ def whole(total: Any) -> Any:
     return placed if total.dense is None else placed + total.dense
 
 
-def _leader(indices: Sequence[Index]) -> Any:
-    """A part of an index that is an operand applies the op, as an input would."""
-    for index in indices:
+def is_array(part: Any) -> bool:
+    """Whether a part of an index picks entries as an array does. So does a lone True."""
+    return type(part) in (np.ndarray, bool, np.bool_) or hasattr(part, "apply_op")
+
+
+class Picking:
+    """An index with arrays in it, for an array with `ndim` axes.
+
+    Attributes:
+        index: The same, with no masks, and a slice for each axis that it left out.
+        depth: The number of axes that the arrays have, once they are broadcast together.
+        axes: NumPy's order of the result's axes, if those of the arrays are numbered first.
+    """
+
+    def __init__(self, index: Index, ndim: int) -> None:
+        picks = [type(p) is not slice and p is not None and p is not ... for p in index]
+        adjacent = sum(a > b for a, b in pairwise([*picks, False])) == 1
+        parts: list[Any] = []
         for part in index:
-            if type(part) is not slice and hasattr(part, "apply_op"):
-                return part
-    return None
+            if not is_array(part) or np.result_type(part) != bool:
+                parts.append(part)
+            elif shape_of(part):
+                parts += part.nonzero()
+            else:
+                raise IndexError("a lone True or False is no index here")
+        at = next((i for i, part in enumerate(parts) if part is ...), len(parts))
+        missing = ndim - sum(part is not None and part is not ... for part in parts)
+        self.index = (*parts[:at], *[slice(None)] * missing, *parts[at + 1 :])
+        kept = [part is None or type(part) is slice for part in self.index]
+        self.depth = max(len(shape_of(part)) for part in self.index)
+        others = range(self.depth, self.depth + sum(kept))
+        before = kept.index(False) if adjacent else 0
+        self.axes = (*others[:before], *range(self.depth), *others[before:])
+
+
+def operands_in(params: dict[str, Any]) -> list[Any]:
+    """The parts of the indices among an op's keywords that are operands."""
+    indices = params.get("indices", ()) if "shape" in params else [params.get("index", ())]
+    return [
+        part
+        for index in indices
+        if type(index) is tuple
+        for part in index
+        if type(part) is not slice and hasattr(part, "apply_op")
+    ]
+
+
+def leader(params: dict[str, Any]) -> Any:
+    """A part of an index that is an operand applies the op, as an input would."""
+    found = operands_in(params)
+    return max(found, key=lambda part: part.op_priority) if found else None
 
 
 def _index(x: Any, index: Index) -> Any:
-    if (leader := _leader([index])) is not None:
-        return leader.apply_op(INDEX, (x,), {"index": index})
+    for part in index:
+        if type(part) is not slice and hasattr(part, "apply_op"):
+            return leader(params := {"index": index}).apply_op(INDEX, (x,), params)
     return np.asarray(x)[index]
 
 
 def _scatter(*parts: Any, indices: Sequence[Index], shape: Shape) -> Any:
-    if (leader := _leader(indices)) is not None:
-        return leader.apply_op(SCATTER, parts, {"indices": indices, "shape": shape})
+    if (first := leader(params := {"indices": indices, "shape": shape})) is not None:
+        return first.apply_op(SCATTER, parts, params)
     out = np.zeros(shape, np.asarray(parts[0]).dtype)
     for part, index in zip(parts, indices, strict=True):
         if np.ndarray in map(type, index):

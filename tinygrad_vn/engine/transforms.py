@@ -1,18 +1,20 @@
 """Derivatives of functions. They nest to any order, and touch no `.grad`."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from . import tree
-from .backward import Pairs, ancestors, careful_sweep, gradients, sweep
+from .backward import Pairs, ancestors, careful_sweep, gradients
+from .batched import Batch, Batched
 from .mode import current, differentiating, is_recording, recording
 from .ops import IDENTITY, RESHAPE
-from .payload import copy_of, for_users, is_finite, seed_for
-from .pieces import STACK
-from .rows import shares_of_rows
+from .payload import copy_of, for_users, seed_for
+from .pieces import CONCATENATE, STACK
 from .value import Value, next_serial
+from .vmap import vmap
 
 Function = Callable[..., Any]
 Argnums = int | Sequence[int]
@@ -136,37 +138,55 @@ def _pass_over(f: Function, argnums: Argnums, args: Any, kwargs: Any) -> tuple[_
     return run, run.like_args
 
 
-def _gradient(f: Function, argnums: Argnums, args: Any, kwargs: Any) -> tuple[_Pass, Any]:
-    run, nest = _pass_over(f, argnums, args, kwargs)
+def _gradient(
+    f: Function, argnums: Argnums, has_aux: bool, args: Any, kwargs: Any
+) -> tuple[_Pass, Any, Any]:
+    """The pass, the gradient, and what else `f` returned."""
+    others: list[Any] = []
+
+    def first(*args: Any, **kwargs: Any) -> Any:
+        pair = f(*args, **kwargs)
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            raise TypeError("with has_aux=True the function must return a pair (number, aux)")
+        others.append(pair[1])
+        return pair[0]
+
+    run, nest = _pass_over(first if has_aux else f, argnums, args, kwargs)
     if len(run.results) != 1 or run.results[0].size != 1:
         shapes = run.like_result(y.shape for y in run.results)
         raise ValueError(
             f"grad needs a function that returns one number, but it returned shape {shapes}. "
-            "Add up the entries with np.sum, or use tg.jacobian."
+            "Add up the entries with np.sum, use tg.jacobian, or pass has_aux=True."
         )
-    return run, nest(run.pull([1.0]))
+    aux = others and tree.each(lambda x: run.export(x) if isinstance(x, Value) else x, others[0])
+    return run, nest(run.pull([1.0])), aux
 
 
-def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
-    """A function that gives `(f(*args), grad(f, argnums)(*args))` from one call of `f`."""
+def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+    """A function that gives `(f(*args), grad(f, argnums)(*args))` from one call of `f`.
+
+    With `has_aux`, `f` returns `(number, aux)`, and the result is `((number, aux), gradient)`.
+    """
 
     def both(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
-        run, gradient = _gradient(f, argnums, args, kwargs)
-        return run.result(), gradient
+        run, gradient, aux = _gradient(f, argnums, has_aux, args, kwargs)
+        return (run.result(), aux) if has_aux else run.result(), gradient
 
     return both
 
 
-def grad(f: Function, argnums: Argnums = 0) -> Function:
+def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     """The derivative of `f`, which returns one number, by its argument(s) `argnums`.
 
     An argument is a number, an array, or lists, tuples and dicts of them. Its gradient has the
-    same nesting and shapes.
+    same nesting and shapes. With `has_aux`, `f` returns `(number, aux)`, and the result is
+    `(gradient, aux)`.
 
     >>> grad(grad(lambda x: x**3))(2.0)
     12.0
     """
-    return lambda *args, **kwargs: _gradient(f, argnums, args, kwargs)[1]
+    wanted = slice(1, None) if has_aux else 1
+    return lambda *args, **kwargs: _gradient(f, argnums, has_aux, args, kwargs)[wanted]
 
 
 def vjp(f: Function, *xs: Any) -> tuple[Any, Function]:
@@ -197,36 +217,35 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
 
 
 def _blocks(run: _Pass, i: int) -> list[Any]:
-    """The Jacobian of result `i` by each argument, from one backward pass per entry."""
-    y, rows = run.results[i], []
-    if y.size > 1 and not run.nested and not current().watch and y.serial >= run.since:
-        blocks = _plain_blocks(run, y)
-        if all(map(is_finite, blocks)):
-            return blocks
-    for entry in np.ndindex(y.shape):
-        seeds: list[Any] = [None] * len(run.results)
-        seeds[i] = np.zeros(y.shape, y.dtype)
-        seeds[i][entry] = 1
-        rows.append(run.pull(seeds))
-    if not rows:
+    """The Jacobian of result `i` by each argument. Its rows are the samples of a `vmap`."""
+    y = run.results[i]
+    if not y.size:
         return [np.zeros(y.shape + x.shape, x.dtype) for x in run.args]
+
+    def row(seed: Any) -> list[Any]:
+        return run.pull([seed if j == i else None for j in range(len(run.results))])
+
+    def rows(start: int, count: int) -> list[Any]:
+        seeds = np.eye(min(count, y.size - start), y.size, start, y.dtype).reshape(-1, *y.shape)
+        if len(seeds) > 1:
+            with suppress(TypeError, ValueError):  # A user's rule may take only real arrays.
+                return (vmap(row) if run.nested or current().watch else unwatched)(seeds)  # type: ignore[no-any-return]
+        return [STACK(*column, axis=0) for column in zip(*map(row, seeds), strict=True)]
+
+    def unwatched(seeds: Any) -> list[Any]:
+        """With no values in the batch, the quick backward pass will do."""
+        batch = Batch(len(seeds))
+        return [*map(batch.stack_of, row(Batched(batch, seeds)))]
+
+    # As many rows at once as fit in the cache. Compiled code would rather have few, large parts.
+    largest = max(node.size for node in ancestors(y, run.since))
+    count = max(1, (2**24 if current().watch else 2**15) // largest)
+    parts = [rows(start, count) for start in range(0, y.size, count)]
+    edges = (*range(0, y.size, count), y.size)
     return [
-        run.export(RESHAPE(STACK(*column, axis=0), shape=y.shape + x.shape))
-        for x, column in zip(run.args, zip(*rows, strict=True), strict=True)
+        run.export(RESHAPE(CONCATENATE(*column, axis=0, edges=edges), shape=y.shape + x.shape))
+        for x, column in zip(run.args, zip(*parts, strict=True), strict=True)
     ]
-
-
-def _plain_blocks(run: _Pass, y: Value) -> list[Any]:
-    """`_blocks` where no graph is needed, with as many passes at once as fit in the cache."""
-    count = max(1, 2**15 // max(node.size for node in ancestors(y, run.since)))
-    blocks: dict[Any, Any] = {x: np.zeros((y.size, *x.shape), x.dtype) for x in run.args}
-    with np.errstate(all="ignore"):
-        for start in range(0, y.size, count):
-            seeds = np.eye(min(count, y.size - start), y.size, start, y.dtype).reshape(-1, *y.shape)
-            for node, rows in sweep({y: seeds}, run.since, shares_of_rows):
-                if node in blocks:
-                    blocks[node][start : start + count] = rows
-    return [block.reshape(y.shape + x.shape) for x, block in blocks.items()]
 
 
 def hessian(f: Function, argnums: Argnums = 0) -> Function:

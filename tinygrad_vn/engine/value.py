@@ -25,6 +25,7 @@ from .payload import (
     constant,
     copy_of,
     dtype_of,
+    lasting,
     replacement,
     seed_for,
     simplest,
@@ -185,7 +186,8 @@ class Value(Operand):
             raise RuntimeError(NO_GRAPH)
         if seed is None and self.shape and self.size != 1:
             raise ValueError(NO_SEED.format(shape=self.shape))
-        seed = seed_for(self._data, 1.0 if seed is None else _plain(seed, "a seed"))
+        seed = 1.0 if seed is None else lasting(_plain(seed, "a seed"), ".grad")
+        seed = seed_for(lasting(self._data, ".grad"), seed)
         for leaf, g in gradients({self._own(): seed}, _set_all_but_leaves).items():
             old = leaf._grad
             if type(old) is type(g) and ops.shape_of(old) and leaf._grad_exposed:
@@ -232,7 +234,7 @@ class Value(Operand):
         if type(new) is type(own._data) is float:
             own._data = new
         elif new is not own._data:
-            own._data = replacement(_plain(new, "p.data = v"), own._data, ".data")
+            own._data = replacement(lasting(_plain(new, "p.data = v"), ".data"), own._data, ".data")
             own._exposed = False
 
     def apply_in_place(self, op: Op, other: Any) -> Self:
@@ -269,7 +271,7 @@ class Value(Operand):
         if new is None:
             own._grad = None
         elif new is not own._grad:
-            own._grad = replacement(_plain(new, "p.grad = v"), own._data, ".grad")
+            own._grad = replacement(lasting(_plain(new, "p.grad = v"), ".grad"), own._data, ".grad")
             own._grad_exposed = True
 
     def item(self) -> float:

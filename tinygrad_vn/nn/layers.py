@@ -9,6 +9,7 @@ import numpy as np
 
 from ..checks import choice, number, whole_number
 from ..engine import activations
+from ..engine.batched import sample_number
 from ..engine.ops import Shape
 from ..engine.value import Value
 from .data import features, in_blocks
@@ -122,6 +123,8 @@ class Dropout(Module):
         self.counter.data += 1
         salt = _scramble(self.counter.payload.astype(np.int64).astype(np.uint32))
         positions = np.arange(x.size, dtype=np.uint32).reshape(x.shape)
+        if type(sample := sample_number()) is not int:  # Under vmap, each gets its own mask.
+            positions = positions + (sample * x.size).astype(np.uint32)
         keep = _scramble(positions * 0x9E3779B1 + salt) >= int(self.rate * 2**32)
         mask = keep.astype(x.dtype) * (1 / (1 - self.rate))
         return x * Value.wrap(mask).named("mask")

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.batched import RULES, broadcasting
 from ..engine.op import Op
 from .helpers import array, payload
 from .reductions import product_of_others
@@ -75,6 +76,7 @@ def _cholesky_rule(g: Any, out: Any, a: Any) -> Any:
 
 
 CHOLESKY = Op("cholesky", np.linalg.cholesky, _cholesky_rule, kind="opaque")
+RULES.update(dict.fromkeys((SOLVE, INV, COFACTORS, DET, LOGABSDET, CHOLESKY), broadcasting))
 
 
 @implements(np.linalg.solve)

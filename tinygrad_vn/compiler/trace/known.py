@@ -17,8 +17,7 @@ from typing import Any
 import numpy as np
 
 from ...engine.dispatch import NUMPY_FUNCTIONS, name_of
-
-PACKAGE = __name__.split(".")[0]
+from ...engine.errors import PACKAGE
 
 # Objects that cannot change, and lead to nothing that can.
 CONSTANTS = (
@@ -68,10 +67,6 @@ _SIZED_BY_SHAPES = {
 
 def package_of(module: str | None) -> str:
     return (module or "").split(".")[0]
-
-
-def is_ours(module: str | None) -> bool:
-    return package_of(module) == PACKAGE
 
 
 def is_users(module: str | None, home: str | None = None) -> bool:

@@ -23,6 +23,7 @@ from typing import Any
 
 import numpy as np
 
+from ...engine.errors import is_ours
 from ...engine.op import Op
 from ...engine.value import Value
 from ..errors import TooLarge, Uncompilable
@@ -33,7 +34,6 @@ from .known import (
     FILE_METHODS,
     PLAIN_CLASSES,
     PURE_MODULES,
-    is_ours,
     is_users,
     package_of,
 )

@@ -11,7 +11,7 @@ import numpy as np
 
 from ...engine import ops, pieces, tree
 from ...engine.dispatch import NUMPY_FUNCTIONS, name_of
-from ...engine.errors import users_frame, users_line
+from ...engine.errors import is_ours, users_frame, users_line
 from ...engine.op import Op
 from ...engine.operand import Operand
 from ...engine.payload import is_number, simplest
@@ -19,7 +19,7 @@ from ..errors import TraceError, Uncompilable
 from ..passes.graph import Graph, Node, NumpyCall, is_native
 from . import lowering
 from .bytecode import is_printing
-from .known import has_fixed_shape, is_ours
+from .known import has_fixed_shape
 from .numbers import as_python
 
 _PLAIN_IN_PLACE = "a plain array would be changed in place"
@@ -157,6 +157,8 @@ class Tracer(Operand):
     def apply_op(self, op: Op, inputs: Sequence[Any], params: dict[str, Any]) -> Any:
         if op is ops.IDENTITY:
             return self.copy()
+        if (leader := pieces.leader(params)) is not None and leader.op_priority > self.op_priority:
+            return leader.apply_op(op, inputs, params)
         if op.kind != "move" and all(type(_example(x)) is float for x in inputs):  # As `Op` does.
             out = op(*(ops.ASTYPE(x, dtype=np.float64) for x in inputs), **params)
             weak = op.kind == "elementwise" and not out.shape
