@@ -54,8 +54,8 @@ def _visit(value: _EdgeValue, met: set[_EdgeValue], order: list[_EdgeValue]) -> 
         order.append(value)
 
 
-def _scalar_network(value: Any) -> Callable[[], object]:
-    """The same code for every engine, as micrograd's users write it."""
+def scalar_network(value: Any, lr: float = 0) -> Callable[[], Any]:
+    """The same code for every engine, as micrograd's users write it. With `lr` it trains."""
     rng = random.Random(0)
     layers = [
         [([value(rng.uniform(-1, 1)) for _ in range(inputs)], value(0.0)) for _ in range(units)]
@@ -73,6 +73,9 @@ def _scalar_network(value: Any) -> Callable[[], object]:
             losses.append((1 + -label * x[0]).relu())
         loss = sum(losses) * (1 / len(losses))
         loss.backward()
+        for p in [p for layer in layers for w, b in layer for p in (*w, b)] if lr else ():
+            p.data -= lr * p.grad
+            p.grad = 0
         return loss
 
     return forward_and_backward
@@ -92,7 +95,7 @@ def scalars(seed: int) -> Iterator[Result]:
     from micrograd.engine import Value
 
     for name, peer, target in (("micrograd", Value, 10), ("microgpt's style", _EdgeValue, None)):
-        contenders = {OURS: _scalar_network(tg.Value), name: _scalar_network(peer)}
+        contenders = {OURS: scalar_network(tg.Value), name: scalar_network(peer)}
         # Five in a row, as in training: a graph with cycles is paid for only when it is collected.
         loops: Contenders = {
             name: partial(timeit.timeit, f, gc.enable, number=5) for name, f in contenders.items()

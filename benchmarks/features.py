@@ -104,8 +104,12 @@ def startup(seed: int) -> Iterator[str]:
     extra = statistics.median(_python(clock.format("import tinygrad_vn")) for _ in range(9))
     yield f"| `import tinygrad_vn`, after NumPy | {duration(extra)} | 30 ms |"
     script = f"from {__name__} import _compile_time; print(_compile_time())"
-    compiling = statistics.median(_python(script) for _ in range(5))
-    yield f"| compiling the MNIST lesson's `fit` | {duration(compiling)} | 500 ms |"
+    with tempfile.TemporaryDirectory() as kept:
+        for how, folder, limit in (("", "off", "500 ms"), (", with its code on disk", kept, "")):
+            os.environ["TINYGRAD_VN_CACHE"] = folder
+            compiling = statistics.median(_python(script) for _ in range(5))
+            yield f"| compiling the MNIST lesson's `fit`{how} | {duration(compiling)} | {limit} |"
+    os.environ["TINYGRAD_VN_CACHE"] = "off"
 
     task, times = mnist_lesson(), {}
     with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:

@@ -1,8 +1,10 @@
 """`fit` and `predict` beside the peers."""
 
+import os
 import statistics
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
 from importlib import import_module
@@ -24,6 +26,11 @@ LIBRARIES: dict[str, tuple[str, dict[str, Any]]] = {
     "scikit-learn": ("sklearn", {}),
 }
 MAIN = [OURS, "JAX", "PyTorch"]
+_CACHE_VARIABLES = "TINYGRAD_VN_CACHE", "JAX_COMPILATION_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR"
+_CACHE_EVERYTHING = {
+    "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+    "JAX_PERSISTENT_CACHE_MIN_ENTRY_SIZE_BYTES": "-1",
+}
 
 
 def _module(name: str) -> Any:
@@ -46,11 +53,23 @@ def lesson(seed: int) -> Iterator[Result]:
 def process(seed: int) -> Iterator[Result]:
     """The MNIST lesson in a new process: import, load, compile and 5 epochs."""
     script = f"from {__name__} import *; trainer(sys.argv[1], mnist_lesson())()"
-    run = partial(subprocess.run, check=True)
-    contenders: Contenders = {
-        name: partial(run, [sys.executable, "-c", script, name]) for name in LIBRARIES
-    }
-    yield race("the MNIST lesson as a whole process", 2.5, contenders, rounds=3)
+
+    def run(name: str, folder: str | None) -> None:
+        """A library that can keep compiled code on disk keeps it in `folder`, or in a new one."""
+        with tempfile.TemporaryDirectory() as new:
+            variables = dict.fromkeys(_CACHE_VARIABLES, folder or new) | _CACHE_EVERYTHING
+            subprocess.run(
+                [sys.executable, "-c", script, name], check=True, env=os.environ | variables
+            )
+
+    with tempfile.TemporaryDirectory() as kept:
+        for which, target, folder in (("first", None, None), ("second", 2.5, kept)):
+            contenders: Contenders = {name: partial(run, name, folder) for name in LIBRARIES}
+            if not folder:  # From nothing it takes half a minute.
+                del contenders["torch.compile"]
+            yield race(
+                f"the MNIST lesson as a whole process, {which} run", target, contenders, rounds=3
+            )
 
 
 def tiny(seed: int) -> Iterator[Result]:

@@ -10,6 +10,7 @@ ROOT = Path(__file__).parents[1]
 # What an example must have found, where running to the end would not show that it works.
 FINDINGS = {
     "rosenbrock": r"Hessian: .* x = \[1\. 1\.\]",
+    "differential_equation": r"(?s)births = 1\.(09|10|11).*deaths = 0\.(39|40|41)",
     "curve_fit": r"frequency = (2\.9|3\.0)\d ± 0\.0",
     "tanh_derivatives": r"4th derivative at 1: \+0\.665091",
     "recurrent_network": "first letter: the chain rule runs back through time",

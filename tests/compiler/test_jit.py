@@ -331,8 +331,8 @@ def test_a_function_too_long_to_compile_still_runs():
             x = x + 1
         return x
 
-    with pytest.warns(tg.UncompiledWarning, match="too many operations"):
-        assert tg.jit(long)(0.0) == 7000
+    with pytest.warns(tg.UncompiledWarning, match="too many operations.*tg.scan"):
+        assert tg.jit(long)(np.zeros(2)).tolist() == [7000, 7000]
 
 
 def test_threads_may_share_a_function():

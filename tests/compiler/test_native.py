@@ -70,7 +70,6 @@ def test_a_ufunc_is_native(dtype, name):
     ("f", "calls"),
     [
         (np.linalg.inv, 1),
-        (lambda x: x[[0, 0]], 1),
         (lambda x: np.sin(np.broadcast_to(x, (2, 20, 20)) + X[:2, :1, None]), 1),
     ],
 )

@@ -73,7 +73,7 @@ def test_the_number_of_threads_never_exceeds_the_cores(monkeypatch):
 
 
 def test_the_tuner_follows_whichever_way_is_faster_now():
-    choice = tuner.Tuner([10_000, 100_000])
+    choice = tuner.Tuner([10_000, 100_000], 110_000)
     for fastest in (tuner.NEVER, 0, tuner.NEVER):
         spent = {}
         while sum(spent.values()) < 2:
@@ -89,13 +89,11 @@ def test_a_training_step_compiles_for_arm(triple, monkeypatch, use_threads):
     class Compiled(BaseException):
         pass
 
-    parts = []
-
     def compile_only(text, processor):
-        module, machine = native.optimised(text, processor, parts)
-        with module:
-            raise Compiled(machine.emit_assembly(module))
+        raise Compiled(native.object_code(text, processor))
 
+    machine = native.llvm.TargetMachine
+    monkeypatch.setattr(machine, "emit_object", machine.emit_assembly)
     use_threads(2)
     monkeypatch.setattr(target, "host", lambda: target.Processor(triple, "generic", "+neon", 16))
     monkeypatch.setattr(native, "load", compile_only)

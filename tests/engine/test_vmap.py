@@ -6,31 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 from op_table import CASES, NAMES, sample
+from plain_loops import assert_close, looped
 
 import tinygrad_vn as tg
-from tinygrad_vn.engine import tree
 
 X = np.random.default_rng(0).normal(size=(4, 3))
-
-
-def looped(f, in_axes=0):
-    def each(*args):
-        axes = in_axes if isinstance(in_axes, tuple) else (in_axes,) * len(args)
-        pairs = list(zip(args, axes, strict=True))
-        count = next(x.shape[axis] for x, axis in pairs if axis is not None)
-        rows = [
-            tree.flatten(f(*(x if axis is None else np.take(x, i, axis) for x, axis in pairs)))
-            for i in range(count)
-        ]
-        return rows[0][1](map(np.stack, zip(*(items for items, _ in rows), strict=True)))
-
-    return each
-
-
-def assert_close(found, expected):
-    assert tree.nesting_of(found) == tree.nesting_of(expected)
-    for a, b in zip(tree.flatten(found)[0], tree.flatten(expected)[0], strict=True):
-        np.testing.assert_allclose(a, b, rtol=1e-9, atol=1e-10, strict=True)
 
 
 @pytest.mark.parametrize(("row", "shapes"), CASES, ids=NAMES)
@@ -192,7 +172,7 @@ def test_a_mistake_is_named(call, message):
 
 def test_nothing_outside_can_be_left_holding_a_batch():
     w, kept = tg.Value(np.ones(3)), []
-    with pytest.raises(TypeError, match="use tg.grad"):
+    with pytest.raises(TypeError, match="in place of backward"):
         tg.vmap(lambda x: (w @ x).backward())(X)
     with pytest.raises(TypeError, match="each sample"):
         tg.vmap(lambda x: setattr(w, "data", x))(X)

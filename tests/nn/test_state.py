@@ -255,7 +255,7 @@ STAGES = [
     "trace.reads.Reads._visit_attributes",
     "trace.tracer.Tracer._record",
     "trace.recording.Recording._finish",
-    "passes.layout.Layout.matmul",
+    "passes.layout.product",
     "passes.fusion._Fuser.join",
     "llvm.codegen.Module.text",
     "llvm.native.llvm.parse_assembly",

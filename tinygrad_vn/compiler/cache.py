@@ -1,9 +1,11 @@
 """The programs of one function, and when to stop making more."""
 
+import gc
 import threading
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,6 +39,18 @@ class Report:
         counts = ((self.kernels, "native kernel"), (self.numpy_calls, "NumPy call"))
         kernels, calls = (f"{n} {noun}{'s' * (n != 1)}" for n, noun in counts)
         return f"Compiled in {self.seconds:.2g} s: {kernels} and {calls}."
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A recording keeps all that it makes, so looking for garbage in it only takes time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 class Cache:
@@ -73,12 +87,14 @@ class Cache:
         """
         require_llvm()
         self._count_strike(cause)
-        start, recording = time.perf_counter(), record()
-        try:
-            latest = next(reversed(self._programs.values()), [None])[0]
-            program = Program(recording, latest)
-        except Exception as error:
-            raise Uncompilable(f"the compiler failed with {error!r}") from error
+        start = time.perf_counter()
+        with _collector_paused():
+            recording = record()
+            try:
+                latest = next(reversed(self._programs.values()), [None])[0]
+                program = Program(recording, latest)
+            except Exception as error:
+                raise Uncompilable(f"the compiler failed with {error!r}") from error
         plan, self._was_setting_up = program.plan, False
         self.report = Report(True, None, plan.kernels, plan.calls, time.perf_counter() - start)
         self._programs.pop(key, None)

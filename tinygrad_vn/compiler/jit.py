@@ -2,7 +2,8 @@
 
 import functools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from itertools import count
 from types import MethodType
 from typing import Any
 
@@ -19,7 +20,7 @@ from .trace.inputs import SMALL, Inputs, is_traceable
 from .trace.reads import Place, Reads
 from .trace.recording import Recording
 
-_NO_LATEST: tuple[Callable[..., bool], Any] = (lambda _: False, None)
+_NO_LATEST: tuple[Callable[..., Any], Any] = (lambda *_: False, None)
 
 
 class Compiled:
@@ -38,7 +39,7 @@ class Compiled:
         self._function, self._library_only = function, library_only
         self._cache, self._inputs = Cache(None if library_only else name), Inputs()
         self._latest = _NO_LATEST
-        self._quick_tests: dict[Program, Callable[..., bool]] = {}
+        self._quick_tests: dict[Program, Callable[..., Any]] = {}
 
     def _attributes(self) -> dict[str, Any]:
         """All that a call inside another compiled function depends on."""
@@ -49,10 +50,10 @@ class Compiled:
         return self._cache.report
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        fits, program = self._latest
+        inputs_of, program = self._latest
         try:
-            if not kwargs and fits(args):
-                return program(args)
+            if (inputs := inputs_of(args, kwargs)) is not False:
+                return program(inputs)
             if self._cache.stopped or current().watch or differentiating.get():
                 why = None if self._cache.stopped else _INSIDE
             else:
@@ -97,9 +98,9 @@ class Compiled:
         if values and len(set(values) - program.leaves) < len(values):
             raise Uncompilable("it has one value under two names", "call")
         result = program([x for x in inputs if not isinstance(x, Value)], values)
-        if all(traced) and not kwargs and all(map(is_traceable, args)):
+        if not values:
             if program not in self._quick_tests:
-                self._quick_tests[program] = _quick_test(args, program)
+                self._quick_tests[program] = _quick_test(args, kwargs, traced, program)
             self._latest = self._quick_tests[program], program
         return result
 
@@ -167,23 +168,46 @@ def _signature(x: Any, is_input: bool) -> Any:
     return (type(x), x) if isinstance(x, int | str | np.integer | None) else id(x)
 
 
-def _quick_test(args: Sequence[Any], program: Program) -> Callable[..., bool]:
-    """Whether a call has plain arrays and numbers like `args`, and `program` still holds."""
-    checks = Checks()
-    checks.add(None, "len(args) == {0} and {1}() is {2}", len(args), current, current())
-    checks.add(
-        None, "{0}() is {1} and not {2}()", training.get, training.get(), differentiating.get
-    )
-    for i, x in enumerate(args):
-        checks.add(None, f"type(a := args[{i}]) is {{0}}", type(x))
-        if type(x) is int:
-            checks.add(None, "abs(a) < {0}", LARGEST_INTEGER)
-        if isinstance(x, np.ndarray):
-            checks.add(None, "a.shape == {0} and a.dtype == {1}", x.shape, x.dtype)
-            if x.nbytes > SMALL:
-                checks.add(None, "a.strides == {0} and a.flags.aligned", x.strides)
+def _quick_test(args: Any, kwargs: Any, traced: list[bool], program: Program) -> Callable[..., Any]:
+    """A function that gives the inputs of a call like this one, while `program` holds, or False."""
+    checks, flags, inputs, names = Checks(), iter(traced), [], (f"a{i}" for i in count())
+    checks.add(None, "{0}() is {1} and not {2}()", current, current(), differentiating.get)
+    checks.add(None, "{0}() is {1}", training.get, training.get())
+
+    def visit(a: str, x: Any) -> None:
+        if isinstance(x, dict | list | tuple):
+            keys = [*x] if isinstance(x, dict) else range(len(x))
+            if isinstance(x, dict):
+                checks.add(
+                    None,
+                    f"[*{a}] == {{0}} and [*map(type, {a})] == {{1}}" if x else f"not {a}",
+                    keys,
+                    [*map(type, x)],
+                )
+            else:
+                checks.add(None, f"len({a}) == {{0}}", len(x))
+            for key in keys:
+                checks.add(
+                    None, f"type({(name := next(names))} := {a}[{{0}}]) is {{1}}", key, type(x[key])
+                )
+                visit(name, x[key])
+        elif not next(flags):
+            checks.add(
+                None, f"{a} is {{0}}" if _signature(x, False) == id(x) else f"{a} == {{0}}", x
+            )
+        else:
+            inputs.append(a)
+            if type(x) is int:
+                checks.add(None, f"abs({a}) < {{0}}", LARGEST_INTEGER)
+            if isinstance(x, np.ndarray):
+                checks.add(None, f"{a}.shape == {{0}} and {a}.dtype == {{1}}", x.shape, x.dtype)
+                if x.nbytes > SMALL:
+                    checks.add(None, f"{a}.strides == {{0}} and {a}.flags.aligned", x.strides)
+
+    visit("args", args)
+    visit("kwargs", kwargs)
     checks.extend(program.checks)
-    return checks.function("args")
+    return checks.function("args, kwargs", f"[{', '.join(inputs)}]")
 
 
 def jit(function: Callable[..., Any]) -> Compiled:

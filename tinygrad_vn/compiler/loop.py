@@ -11,7 +11,7 @@ from ..threads import get_num_threads
 from .cache import Cache, Report, compiling
 from .errors import TooLarge, Uncompilable
 from .llvm.heads import ROWS_AHEAD
-from .passes.graph import Node, Rows
+from .passes.graph import Gather, Node
 from .passes.memory import Array
 from .runtime.program import Program
 from .trace.guards import name_of
@@ -128,7 +128,10 @@ class Loop:
         nodes: list[Node] = [graph.port(x, filled=self._filled(x)) for x in arrays]
         if rows is not None:
             order = graph.port(np.zeros(len(rows), np.int64), each_step=True)
-            nodes = [graph.add(Rows, (len(rows), *x.shape[1:]), x.dtype, [x, order]) for x in nodes]
+            nodes = [
+                graph.add(Gather, (len(rows), *x.shape[1:]), x.dtype, [x, order], True)
+                for x in nodes
+            ]
             arrays = [x[rows] for x in arrays]
         batch = [Tracer(graph, node, x) for node, x in zip(nodes, arrays, strict=True)]
         recording.run(lambda: self.step(*fixed, *batch))

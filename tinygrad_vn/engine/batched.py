@@ -5,6 +5,7 @@ written with ops, so the stack may be an array, a tracer, a value or an outer ba
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import compress
 from typing import Any, NoReturn
 
 import numpy as np
@@ -165,13 +166,14 @@ def _rule_for(op: Op, params: dict[str, Any]) -> Callable[..., Any]:
 
 def _one_by_one(batch: Batch, function: Any, args: Any, options: dict[str, Any]) -> Any:
     items, rebuild = tree.flatten((tuple(args), options))
+    own = [*map(batch.holds, items)]
 
     def on_sample(_: None, rows: list[Any]) -> tuple[None, Any]:
         given = iter(rows)
-        args, options = rebuild([next(given) if batch.holds(x) else x for x in items])
+        args, options = rebuild([next(given) if i else x for x, i in zip(items, own, strict=True)])
         return None, function(*args, **options)
 
-    return scan(on_sample, None, [x.stack for x in items if batch.holds(x)])[1]
+    return scan(on_sample, None, [x.stack for x in compress(items, own)])[1]
 
 
 def broadcasting(batch: Batch, op: Op, inputs: Sequence[Any], params: dict[str, Any]) -> Any:
@@ -201,7 +203,7 @@ _DEFAULT_AXES: dict[Any, int | None] = {np.argsort: -1} | dict.fromkeys(
 
 def _matmul(batch: Batch, op: Op, inputs: Sequence[Any], params: dict[str, Any]) -> Any:
     """Where all samples share one factor, they are the rows of a single product."""
-    a, b = (x if isinstance(x, Operand) else constant(x) for x in inputs)
+    a, b = map(constant, inputs)
     left, right = shape_of(a), shape_of(b)
     if not left or not right or left[-1] != right[-2:][0]:
         raise ValueError(f"cannot multiply shape {left} by shape {right}")

@@ -32,7 +32,7 @@ def is_number(x: Any) -> bool:
 def is_finite(x: Any) -> bool:
     """Whether there is no NaN, inf or huge entry. One fast pass tells."""
     if type(x) is not np.ndarray:
-        return x.is_finite() if hasattr(x, "batch") else math.isfinite(x)  # type: ignore[no-any-return]
+        return x.is_finite() if hasattr(x, "batch") else math.isfinite(x)
     flat = x.ravel("K")
     return math.isfinite(flat.dot(flat))
 
@@ -84,7 +84,7 @@ def for_users(x: Any) -> Any:
 
 def as_result(out: Any, op: Op, params: dict[str, Any]) -> Any:
     """What the `forward` of `op` gave, as a payload."""
-    if type(out) in _SCALARS:
+    if type(out) in _SCALARS or (isinstance(out, Operand) and out.dtype.kind == "f"):
         return out
     if isinstance(out, tuple):
         raise TypeError(

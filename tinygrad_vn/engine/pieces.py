@@ -63,7 +63,7 @@ class Picking:
         adjacent = sum(a > b for a, b in pairwise([*picks, False])) == 1
         parts: list[Any] = []
         for part in index:
-            if not is_array(part) or np.result_type(part) != bool:
+            if not is_array(part) or np.result_type(part).kind != "b":
                 parts.append(part)
             elif shape_of(part):
                 parts += part.nonzero()

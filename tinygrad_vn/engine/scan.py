@@ -10,7 +10,7 @@ from . import tree
 from .mode import current
 from .operand import Operand
 from .ops import shape_of
-from .payload import constant
+from .payload import FLOAT32, constant, dtype_of, is_number
 from .pieces import STACK
 
 _READY = int | float | np.generic | np.ndarray | Operand
@@ -117,4 +117,11 @@ def _step_by_step(body: Body, length: int) -> tuple[list[Any], list[Any]]:
     for t in range(length):
         carry, y = body(carry, [x[t] for x in body.xs])
         steps.append([*map(_own, y)])
-    return carry, [STACK(*column, axis=0) for column in zip(*steps, strict=True)]
+    return carry, [*map(_stacked, zip(*steps, strict=True))]
+
+
+def _stacked(rows: Sequence[Any]) -> Any:
+    """A Python number among the rows, such as a first carry of 0.0, takes the others' precision."""
+    stack, numbers = STACK(*rows, axis=0), (getattr(x, "payload", x) for x in rows)
+    single = {dtype_of(x) for x in numbers if not is_number(x)} == {FLOAT32}
+    return stack.astype(FLOAT32, copy=False) if single else stack

@@ -229,7 +229,7 @@ def _blocks(run: _Pass, i: int) -> list[Any]:
         seeds = np.eye(min(count, y.size - start), y.size, start, y.dtype).reshape(-1, *y.shape)
         if len(seeds) > 1:
             with suppress(TypeError, ValueError):  # A user's rule may take only real arrays.
-                return (vmap(row) if run.nested or current().watch else unwatched)(seeds)  # type: ignore[no-any-return]
+                return (vmap(row) if run.nested or current().watch else unwatched)(seeds)
         return [STACK(*column, axis=0) for column in zip(*map(row, seeds), strict=True)]
 
     def unwatched(seeds: Any) -> list[Any]:

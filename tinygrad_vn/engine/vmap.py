@@ -68,7 +68,7 @@ def _stacks(args: Sequence[Any], axes: Sequence[Any]) -> tuple[list[Any], Callab
     """The arrays to map, with samples first, and how to put others in their places in `args`."""
     mapped = [tree.flatten(x) for x, axis in zip(args, axes, strict=True) if axis is not None]
     own = [axis for axis in axes if axis is not None]
-    arrays = [x if isinstance(x, Operand) else constant(x) for xs, _ in mapped for x in xs]
+    arrays = [constant(x) for xs, _ in mapped for x in xs]
     along = [axis for (xs, _), axis in zip(mapped, own, strict=True) for _ in xs]
     if not arrays:
         raise ValueError("vmap needs at least one positional argument with an axis to go along")
@@ -122,7 +122,9 @@ def _leave(batch: Batch, results: Sequence[Any]) -> list[Any]:
             new = stacks[y] if y in stacks else Value.wrap(y.payload.stack) if held else None
             return batch.stack_of(y) if new is None else new
         return (
-            y if y is None else batch.stack_of(y if isinstance(y, Operand) else constant(y)).copy()
+            y
+            if y is None
+            else batch.stack_of(y if isinstance(y, Operand) else np.asarray(y)).copy()
         )
 
     return [*map(result, results)]

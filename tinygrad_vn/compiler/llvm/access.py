@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..passes.buffers import Buffer, View
-from .ir import BOOL, Function, Index, Reg, linear
+from .ir import BOOL, INDEX, Function, Index, Reg, linear
 
 _BYTE, _LANE = np.dtype(np.uint8), np.dtype(np.int32)
 
@@ -27,8 +27,11 @@ class Memory:
 
     def pointer(self, x: View, at: Sequence[Index]) -> str:
         """The address of the entry of `x` at these indices."""
-        first = self.code.offset(self.base(x.buffer.slot), _BYTE, x.buffer.offset)
-        return self.code.offset(first, x.dtype, linear(x.start, at, x.strides))
+        code, owner, start = self.code, x.buffer.owner, x.start
+        for loop, stride in x.buffer.shifts():
+            start = linear(start, [code.load(self.pointer(loop.view, []), INDEX)], [stride])
+        first = code.offset(self.base(owner.slot), _BYTE, owner.offset)
+        return code.offset(first, x.dtype, linear(start, at, x.strides))
 
     def lanes_below(self, limit: Index, first: Index, width: int) -> Reg:
         """For each lane, whether `first` plus its number is less than `limit`."""

@@ -15,8 +15,9 @@ from ..passes.fusion import Kernel
 from ..passes.memory import CONTROL
 from ..passes.target import Target
 from .access import Memory
+from .indirect import Interpreting, Moving, Scattering
 from .ir import BOOL, INDEX, Function, Reg, Variable, linear
-from .kernels import Loops
+from .kernels import Loops, Work
 
 # The control block, in words of 8 bytes. Each field has cache lines to itself.
 LINE = 16
@@ -26,6 +27,8 @@ _BLOCK_CYCLES = 2500  # Less work than this does not repay the trip to another c
 _BLOCKS_PER_THREAD = 4
 _IDLE_SPINS, _PATIENT_SPINS = 10_000, 1000
 
+_KINDS: dict[str, type[Work]] = {"scatter": Scattering, "moves": Moving, "tape": Interpreting}
+
 
 class Module:
     """Collects functions. All take `%table`, the base address of each slot."""
@@ -33,7 +36,7 @@ class Module:
     def __init__(self, target: Target, threads: int, alarm: Buffer | None) -> None:
         self.target, self.threads, self.alarm = target, threads, alarm
         self.cycles: list[float] = []  # Of each kernel that can be shared.
-        self.most_blocks = 1
+        self.all_cycles, self.most_blocks = 0.0, 1  # Of those kernels, in one step.
         self._declarations: set[str] = set()
         self._functions: list[Function] = []
         self._shared: list[str] = []
@@ -42,26 +45,15 @@ class Module:
         self._functions.append(code := Function(signature + " nounwind", self._declarations))
         return code, Memory(code)
 
-    def add_segment(self, name: str, kernels: Sequence[Kernel], advance: dict[int, int]) -> None:
-        """`name(table, steps)` runs the kernels, and moves slots on by `advance`, `steps` times."""
-        step, memory = self._function(f"internal void @{name}.step(ptr %table)")
-        for kernel in kernels:
-            loops = Loops(kernel, self.target)
-            blocks = min(loops.tiles, int(loops.cycles / _BLOCK_CYCLES))
-            blocks = min(blocks, max(_BLOCKS_PER_THREAD * self.threads, min(blocks // 40, 4096)))
-            if self.threads > 1 and blocks > 1:
-                blocks -= blocks % self.threads if blocks > self.threads else 0
-                number = self._add_shared(loops, blocks)
-                alone = step.load(_field(memory, BAR), INDEX) > int(loops.cycles)
-                step.emit(f"call void @share(ptr %table, i64 {number}, i64 {blocks}, {alone})")
-            elif loops.cycles > 500:
-                step.emit(f"call void @{self._add_kernel(loops, 1)}(ptr %table, i64 0)")
-            else:
-                loops.write(memory, 0, loops.tiles)
-            if self.alarm and self.alarm in kernel.stored:
-                rung = step.load(memory.pointer(self.alarm.view, []), self.alarm.dtype)
-                step.emit(f"br {rung}, label %stop, label %fine\nstop:\nret void\nfine:")
+    def add_segment(
+        self, name: str, kernels: Sequence[Kernel], advance: dict[int, int], times: int
+    ) -> None:
+        """`name(table, steps)` runs the kernels, and moves slots on by `advance`, `steps` times.
 
+        Args:
+            times: How often it is called in one step of the program.
+        """
+        self._write(self._function(f"internal void @{name}.step(ptr %table)")[1], kernels, times)
         code, _ = self._function(f"void @{name}(ptr %table, i64 %steps)")
         with code.loop(0, Reg(code, "%steps", INDEX)):
             code.emit(f"call void @{name}.step(ptr %table)")
@@ -69,8 +61,43 @@ class Module:
                 entry = code.offset("%table", INDEX, slot)
                 code.store(code.load(entry, INDEX) + nbytes, entry)
 
-    def _add_kernel(self, loops: Loops, blocks: int) -> str:
-        name = f"kernel{loops.kernel.number}"
+    def _write(self, memory: Memory, kernels: Sequence[Kernel], times: int) -> None:
+        code = memory.code
+        for kernel in kernels:
+            if steps := kernel.head.steps:
+                with code.loop(0, steps.length) as i:
+                    count = steps.length - 1 - i if steps.backwards else i
+                    code.store(count, memory.pointer(kernel.head.view, []))
+                    self._write(memory, kernel.body, times * steps.length)
+            else:
+                self._write_kernel(
+                    memory, _KINDS.get(kernel.head.kind, Loops)(kernel, self.target), times
+                )
+            if self.alarm and self.alarm in kernel.stored:
+                rung = code.load(memory.pointer(self.alarm.view, []), self.alarm.dtype)
+                code.emit(f"br {rung}, label %stop, label %fine\nstop:\nret void\nfine:")
+
+    def _write_kernel(self, memory: Memory, loops: Work, times: int) -> None:
+        code, blocks = memory.code, min(loops.tiles, int(loops.cycles / _BLOCK_CYCLES))
+        blocks = min(blocks, max(_BLOCKS_PER_THREAD * self.threads, min(blocks // 40, 4096)))
+        if self.threads > 1 and blocks > 1:
+            blocks -= blocks % self.threads if blocks > self.threads else 0
+            self.cycles.append(loops.cycles)
+            self.all_cycles += times * loops.cycles
+            self.most_blocks = max(self.most_blocks, blocks)
+            number, alone = (
+                len(self._shared),
+                code.load(_field(memory, BAR), INDEX) > int(loops.cycles),
+            )
+            self._shared.append(self._add_kernel(loops, blocks))
+            code.emit(f"call void @share(ptr %table, i64 {number}, i64 {blocks}, {alone})")
+        elif loops.cycles > 500:
+            code.emit(f"call void @{self._add_kernel(loops, 1)}(ptr %table, i64 0)")
+        else:
+            loops.write(memory, 0, loops.tiles)
+
+    def _add_kernel(self, loops: Work, blocks: int) -> str:
+        name = f"kernel{len(self._functions)}"
         code, memory = self._function(f"internal void @{name}(ptr %table, i64 %block)")
         block, tiles = Reg(code, "%block", INDEX), loops.tiles
         if blocks == 1:
@@ -78,12 +105,6 @@ class Module:
         else:
             loops.write(memory, block * tiles // blocks, (block + 1) * tiles // blocks)
         return name
-
-    def _add_shared(self, loops: Loops, blocks: int) -> int:
-        self.cycles.append(loops.cycles)
-        self.most_blocks = max(self.most_blocks, blocks)
-        self._shared.append(self._add_kernel(loops, blocks))
-        return len(self._shared) - 1
 
     def text(self) -> str:
         """The finished module."""

@@ -3,7 +3,7 @@
 import functools
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -95,11 +95,14 @@ TABLES: dict[str, Table] = {
 COSTS = {"exp": 12, "tanh": 18, "cosh": 16, "log": 18, "log1p": 24, "divide": 4, "sqrt": 6}
 
 
-def can_map(name: str, dtype: np.dtype[Any], size: int) -> bool:
-    """Whether the ufunc `name` should be native code on `size` entries of `dtype`."""
+def can_map(ufunc: np.ufunc, dtypes: Sequence[np.dtype[Any]], size: int) -> bool:
+    """Whether `ufunc` should be native code on `size` entries of inputs of these dtypes."""
+    name = ufunc.__name__
+    if getattr(np, name, None) is not ufunc or len(set(dtypes)) > 1:
+        return False
     if name in _LIBRARY and (size > _FEW or not _has_c_library()):
         return False
-    return name in TABLES[dtype.kind]
+    return name in TABLES[dtypes[0].kind]
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-"""What a kernel starts with: a reduction, a transposition, a choice of rows, or a `product`.
+"""What a kernel starts with: a reduction, a transposition, a gather, or a `product`.
 
 A kernel sees its result as rows of vectors, and works through them tile by tile.
 """
@@ -14,7 +14,7 @@ from ..passes.buffers import Buffer
 from ..passes.target import Target, ceil_div
 from .access import Memory
 from .elementwise import TABLES
-from .ir import INDEX, Function, Index, Reg, Variable, linear
+from .ir import INDEX, Function, Index, Reg, Variable, linear, unravel
 
 ROWS_AHEAD = 4  # Rows are fetched this far ahead, so the list of them needs as many spare entries.
 _BLOCK, _FLOAT64 = 16, np.dtype(np.float64)
@@ -23,16 +23,32 @@ _BLOCK, _FLOAT64 = 16, np.dtype(np.float64)
 class Head:
     """The tiling of a kernel with only elementwise buffers, and the base of the other kinds."""
 
+    by_matrices = False  # Whether a tile must lie within one matrix of a stack.
+
     def __init__(self, buffer: Buffer, target: Target) -> None:
         self.buffer, self.target = buffer, target
         self.length = buffer.shape[buffer.axis] if buffer.shape else 1
         self.width = target.width(self.length)
-        self.rows = math.prod(buffer.shape) // self.length
+        self.stack = math.prod(buffer.shape[:-2]) if self.by_matrices else 1
+        self.rows = math.prod(buffer.shape) // self.length // self.stack
         self.vectors = ceil_div(self.length, self.width)
         self.tile_rows, self.tile_vectors = self.tile_shape()
 
     def tile_shape(self) -> tuple[int, int]:
         return 1, min(self.vectors, 256)
+
+    def position(self, row: Index, vector: Index) -> list[Index]:
+        """The indices of the first entry of this vector. Rows count on through the stack."""
+        shape, axis = self.buffer.shape, self.buffer.axis
+        at = unravel(row, [n for i, n in enumerate(shape) if i != axis])
+        if shape:
+            at.insert(axis, linear(0, [vector], [self.width]))
+        return at
+
+    def in_stack(self, row: Index) -> tuple[list[Index], Index]:
+        """The indices of the matrix that has this row, and the row's number in it."""
+        *front, within = unravel(row, [*self.buffer.shape[:-2], self.rows])
+        return front, within
 
     def cost(self) -> float:
         """Rough cycles for each vector of the result."""
@@ -48,6 +64,8 @@ class Head:
 
 class Tiled(Head):
     """Computes a whole tile in registers and parks it, so that the code after it is one loop."""
+
+    by_matrices = True
 
     def parking(self, memory: Memory, row: Index, vector: Index) -> str:
         """Room on the stack for the tile that has this first row and vector."""
@@ -76,13 +94,13 @@ class Transposition(Tiled):
         return 4
 
     def begin_tile(self, memory: Memory, row: Index, vector: Index) -> None:
-        width, axis = self.width, self.buffer.axis
-        source = self.buffer.inputs[0].pick((1 - axis, axis))
+        width, (source,), (front, within) = self.width, self.buffer.inputs, self.in_stack(row)
+        source = source.turned() if self.buffer.axis == len(front) else source
         square = []
         for lane in range(width):
             column = linear(lane, [vector], [width])
             column = memory.code.least(column, self.length - 1) if self.length % width else column
-            square.append(memory.load(source, [row, column], 0, width))
+            square.append(memory.load(source, [*front, within, column], -2, width))
         half = width // 2
         zips = [[i // 2 + i % 2 * width + start for i in range(width)] for start in (0, half)]
         for _ in range(width.bit_length() - 1):
@@ -194,22 +212,23 @@ def _neutral(name: str, dtype: np.dtype[Any]) -> Any:
     return low if name == "maximum" else high
 
 
-class RowPicker(Head):
-    """Takes the rows of a batch from the caller's array."""
+class Gathering(Head):
+    """Reads a source whose first index, at each entry, is what the second input has there."""
 
     def cost(self) -> float:
-        return 20  # They come from main memory.
+        return 20  # They may come from main memory.
 
     def value(self, memory: Memory, row: Index, vector: Index, at: list[Index]) -> Reg:
-        code, (source, order), axis = memory.code, self.buffer.inputs, self.buffer.axis
-        if axis == 0:
-            numbers = memory.load(order, at[:1], 0, self.width)
-            inside = memory.mask(source, at, 0, self.width)
-            first = memory.pointer(source, [0, *at[1:]])
-            return memory.gather(first, source.dtype, numbers * source.strides[0], inside)
-        now, later = (
-            [code.load(memory.pointer(order, [linear(ahead, at[:1], [1])]), INDEX), *at[1:]]
-            for ahead in (0, ROWS_AHEAD)
-        )
-        code.prefetch(memory.pointer(source, later))
-        return memory.load(source, now, axis, self.width)
+        code, (source, places), axis = memory.code, self.buffer.inputs, self.buffer.axis
+        if at and places.strides[axis]:
+            offsets = memory.load(places, at, axis, self.width) * source.strides[0]
+            offsets += code.vector([i * source.strides[axis + 1] for i in range(self.width)])
+            inside = memory.mask(places, at, axis, self.width)
+            return memory.gather(memory.pointer(source, [0, *at]), source.dtype, offsets, inside)
+        place = memory.pointer(places, at)
+        if self.buffer.function == "ahead":
+            later = code.load(code.offset(place, INDEX, ROWS_AHEAD), INDEX)
+            code.prefetch(memory.pointer(source, [later, *at]))
+        if not at:
+            return code.load(memory.pointer(source, [code.load(place, INDEX)]), source.dtype, 1)
+        return memory.load(source, [code.load(place, INDEX), *at], axis + 1, self.width)

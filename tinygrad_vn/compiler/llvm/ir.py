@@ -138,6 +138,20 @@ def linear(start: Index, indices: Sequence[Index], steps: Sequence[int]) -> Any:
     return total + known if known else total
 
 
+def unravel(flat: Any, lengths: Sequence[int]) -> list[Index]:
+    """The indices of entry number `flat` in an array of these lengths."""
+    indices: list[Index] = []
+    for i in reversed(range(len(lengths))):
+        if lengths[i] == 1:
+            indices.append(0)
+        elif max(lengths[:i], default=1) == 1:
+            indices.append(flat)
+        else:
+            indices.append(flat % lengths[i])
+            flat = flat // lengths[i]
+    return indices[::-1]
+
+
 class Variable:
     """A register that a loop may change."""
 
@@ -236,6 +250,10 @@ class Function:
         else:
             name, place = _masked("store", pointer, x.dtype, x.width)
             self.emit(self.call(name, "void", [str(x), *place, str(mask)]))
+
+    def fill_with_zeros(self, pointer: str, nbytes: Reg) -> None:
+        arguments = [f"ptr {pointer}", "i8 0", str(nbytes), "i1 false"]
+        self.emit(self.call("llvm.memset.inline.p0.i64", "void", arguments))
 
     def prefetch(self, pointer: str) -> None:
         """Start to fetch this memory into the cache. A wrong address does no harm."""

@@ -1,14 +1,12 @@
 """The loops of one kernel."""
 
-from typing import Any
-
 from ..passes.buffers import Buffer, View
 from ..passes.fusion import Kernel
 from ..passes.target import Target, ceil_div
 from .access import Memory
 from .elementwise import COSTS, TABLES
-from .heads import Head, Reduction, RowPicker, Transposition
-from .ir import BOOL, Index, Reg, linear
+from .heads import Gathering, Head, Reduction, Transposition
+from .ir import BOOL, Index, Reg, linear, unravel
 from .product import NonZeros, TiledProduct
 
 HEADS: dict[str, type[Head]] = {
@@ -18,43 +16,56 @@ HEADS: dict[str, type[Head]] = {
     "nonzeros": NonZeros,
     "transpose": Transposition,
     "reduce": Reduction,
-    "rows": RowPicker,
+    "gather": Gathering,
 }
 _LONG = 20_000  # Cycles.
 
 
-class Loops:
+class Work:
     """A kernel as numbered tiles, any range of which can run on its own."""
 
+    tiles, cycles = 1, 0.0
+
     def __init__(self, kernel: Kernel, target: Target) -> None:
-        self.kernel = kernel
-        self.head = head = HEADS[kernel.head.kind](kernel.head, target)
-        self.down = ceil_div(head.rows, head.tile_rows)
-        self.across = ceil_div(head.vectors, head.tile_vectors)
-        self.tiles = self.down * self.across
-        work = sum(COSTS.get(buffer.function, 0.5) for buffer in kernel.buffers)
-        traffic = 1.5 * (len(kernel.stored) + sum(bool(buffer.shape) for buffer in kernel.reads()))
-        self.cycles = head.rows * head.vectors * (head.cost() + work + traffic)
+        self.kernel, self.target = kernel, target
 
     def write(self, memory: Memory, first: Index, last: Index) -> None:
         """Emit the code for tiles `first` up to `last`."""
+        raise NotImplementedError
+
+
+class Loops(Work):
+    """A head, and the elementwise work on each of its vectors."""
+
+    def __init__(self, kernel: Kernel, target: Target) -> None:
+        super().__init__(kernel, target)
+        self.head = head = HEADS[kernel.head.kind](kernel.head, target)
+        self.down = ceil_div(head.rows, head.tile_rows)
+        self.across = ceil_div(head.vectors, head.tile_vectors)
+        self.tiles = head.stack * self.down * self.across
+        work = sum(COSTS.get(buffer.function, 0.5) for buffer in kernel.buffers)
+        traffic = 1.5 * (len(kernel.stored) + sum(bool(buffer.shape) for buffer in kernel.reads()))
+        self.cycles = head.stack * head.rows * head.vectors * (head.cost() + work + traffic)
+
+    def write(self, memory: Memory, first: Index, last: Index) -> None:
         code, head = memory.code, self.head
         with code.loop(first, last) as tile:
             # A product goes down its columns: each thread then keeps to its own share of a
             # weight matrix, in the forward pass and in the update alike.
             if head.buffer.kind == "matmul":
-                across, down = _unravel(tile, [self.across, self.down])
+                matrix, across, down = unravel(tile, [head.stack, self.across, self.down])
             else:
-                down, across = _unravel(tile, [self.down, self.across])
-            top, left = (
+                matrix, down, across = unravel(tile, [head.stack, self.down, self.across])
+            within, left = (
                 linear(0, [down], [head.tile_rows]),
                 linear(0, [across], [head.tile_vectors]),
             )
+            top = linear(within, [matrix], [head.rows])
             if head.buffer.kind == "matmul" and self.cycles > _LONG:
                 self._fetch_early(memory, top, left)
             head.begin_tile(memory, top, left)
             with (
-                code.loop(0, _extent(memory, top, head.tile_rows, head.rows)) as i,
+                code.loop(0, _extent(memory, within, head.tile_rows, head.rows)) as i,
                 code.loop(0, _extent(memory, left, head.tile_vectors, head.vectors)) as j,
             ):
                 self._edge_or_interior(memory, linear(top, [i], [1]), linear(left, [j], [1]))
@@ -71,20 +82,12 @@ class Loops:
         views = [
             x for x in (*views, *(buffer.view for buffer in self.kernel.stored)) if all(x.strides)
         ]
-        places = {(x.buffer.slot, x.buffer.offset, x.start): x for x in views}
+        places = {(x.buffer.owner, x.start): x for x in views}
         with code.loop(0, head.tile_rows) as i:
             for x in places.values():
-                first = memory.pointer(x, self._position(linear(top, [i], [1]), left))
+                first = memory.pointer(x, head.position(linear(top, [i], [1]), left))
                 for entry in range(0, head.tile_vectors * head.width, 64 // x.dtype.itemsize):
                     code.prefetch(code.offset(first, x.dtype, entry))
-
-    def _position(self, row: Index, vector: Index) -> list[Index]:
-        """The indices of the first entry of this vector."""
-        shape, axis = self.kernel.head.shape, self.kernel.head.axis
-        at = _unravel(row, [n for i, n in enumerate(shape) if i != axis])
-        if shape:
-            at.insert(axis, linear(0, [vector], [self.head.width]))
-        return at
 
     def _edge_or_interior(self, memory: Memory, row: Index, vector: Index) -> None:
         """A long row gets a second copy of its code, with no masks, for all but its ends."""
@@ -109,7 +112,7 @@ class Loops:
         code.label(done)
 
     def _one_vector(self, memory: Memory, row: Index, vector: Index) -> None:
-        head, axis, at = self.head, self.kernel.head.axis, self._position(row, vector)
+        head, axis, at = self.head, self.kernel.head.axis, self.head.position(row, vector)
         values: dict[View, Reg] = {}
 
         def fetch(x: View) -> Reg:
@@ -131,20 +134,6 @@ class Loops:
         # Stores come last, so that an update in place follows every read of the old entries.
         for buffer in self.kernel.stored:
             memory.store(buffer, at, values[buffer.view])
-
-
-def _unravel(flat: Any, lengths: list[int]) -> list[Index]:
-    """The indices of entry number `flat` in an array of these lengths."""
-    indices: list[Index] = []
-    for i in reversed(range(len(lengths))):
-        if lengths[i] == 1:
-            indices.append(0)
-        elif max(lengths[:i], default=1) == 1:
-            indices.append(flat)
-        else:
-            indices.append(flat % lengths[i])
-            flat = flat // lengths[i]
-    return indices[::-1]
 
 
 def _extent(memory: Memory, start: Index, size: int, total: int) -> Index:

@@ -2,15 +2,18 @@
 
 import ctypes
 import functools
+import hashlib
 import os
 import threading
 import weakref
 from collections.abc import Callable
 from typing import Any
 
+import llvmlite
 import llvmlite.binding as llvm
 
 from ..passes.target import Processor, host
+from . import store
 
 _lock = threading.RLock()
 if hasattr(os, "register_at_fork"):  # A child must not inherit LLVM in the middle of its work.
@@ -18,6 +21,8 @@ if hasattr(os, "register_at_fork"):  # A child must not inherit LLVM in the midd
         before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
     )
 
+# All that decides the code, but for the IR and the processor. The first is `object_code`'s version.
+_MAKER = 1, llvmlite.__version__, llvm.llvm_version_info
 _SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)
 
 
@@ -27,30 +32,36 @@ def _start_llvm() -> None:
     llvm.initialize_all_asmprinters()
 
 
-def optimised(text: str, processor: Processor, parts: list[Any]) -> tuple[Any, Any]:
-    """The module, ready for code generation, and a new target machine for it.
-
-    The IR is already vectorised and tiled. It needs only its variables put into registers.
-
-    Args:
-        parts: Gets each of LLVM's objects as soon as it is made, the context first.
-    """
+def _machine(processor: Processor) -> Any:
     _start_llvm()
-    parts.append(context := llvm.create_context())
     target = llvm.Target.from_triple(processor.triple)
-    machine = target.create_target_machine(processor.name, processor.features, opt=2, jit=True)
-    parts.append(machine)
-    parts.append(module := llvm.parse_assembly(text, context))
-    module.triple, module.data_layout = processor.triple, str(machine.target_data)
-    module.verify()
+    return target.create_target_machine(processor.name, processor.features, opt=2, jit=True)
+
+
+def object_code(text: str, processor: Processor) -> bytes:
+    """The IR is already vectorised and tiled. It needs only its variables put into registers."""
     with (
-        llvm.create_new_module_pass_manager() as passes,
-        llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()) as builder,
+        llvm.create_context() as context,
+        _machine(processor) as machine,
+        llvm.parse_assembly(text, context) as module,
     ):
-        passes.add_sroa_pass()
-        passes.add_simplify_cfg_pass()
-        passes.run(module, builder)
-    return module, machine
+        module.triple, module.data_layout = processor.triple, str(machine.target_data)
+        module.verify()
+        with (
+            llvm.create_new_module_pass_manager() as passes,
+            llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()) as builder,
+        ):
+            passes.add_sroa_pass()
+            passes.add_simplify_cfg_pass()
+            passes.run(module, builder)
+        return machine.emit_object(module)  # type: ignore[no-any-return]
+
+
+def _kept_code(text: str, processor: Processor) -> bytes:
+    key = hashlib.sha256(f"{_MAKER} {processor} {text}".encode()).hexdigest()
+    if (code := store.fetch(key)) is None:
+        store.keep(key, code := object_code(text, processor))
+    return code
 
 
 # LLVM crashes if its objects are freed in the wrong order, as the garbage collector may do, and
@@ -65,8 +76,12 @@ class Library:
         with _lock:
             parts: list[Any] = []
             _unfinished[id(parts)] = parts
-            self._engine = llvm.create_mcjit_compiler(*optimised(text, processor, parts))
+            code = _kept_code(text, processor)
+            parts.append(context := llvm.create_context())
+            parts += [llvm.parse_assembly("", context), _machine(processor)]
+            self._engine = llvm.create_mcjit_compiler(*parts[1:])
             parts.append(self._engine)
+            self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             self._engine.finalize_object()
             weakref.finalize(self, _free, parts).atexit = False  # Helpers may still be running.
             del _unfinished[id(parts)]

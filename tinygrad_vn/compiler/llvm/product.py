@@ -38,7 +38,7 @@ class TiledProduct(Tiled):
 
         Vectors come more slowly when they do not all fit in the first cache.
         """
-        panel = self.buffer.inputs[0].shape[1] * vectors * self.width * self.buffer.dtype.itemsize
+        panel = self.buffer.inputs[0].shape[-1] * vectors * self.width * self.buffer.dtype.itemsize
         busiest = max(rows * vectors / 2, (rows + vectors) / 2, 4, 2.5 * vectors * (panel > 2**15))
         tiles = ceil_div(self.rows, rows) * ceil_div(self.vectors, vectors)
         if self.buffer.filled < 1:
@@ -46,19 +46,20 @@ class TiledProduct(Tiled):
         return tiles * (busiest + 0.1 * rows + 0.4 * vectors)
 
     def cost(self) -> float:
-        steps = self.buffer.inputs[0].shape[1]
+        steps = self.buffer.inputs[0].shape[-1]
         return steps * self._cycles(self.tile_rows, self.tile_vectors) / self.rows / self.vectors
 
     def begin_tile(self, memory: Memory, row: Index, vector: Index) -> None:
         code, (left, right, *bits) = memory.code, self.buffer.inputs
         # A last tile that would stick out is moved back inside, so one piece of code serves all.
-        row = code.least(row, self.rows - self.tile_rows)
+        front, within = self.in_stack(row)
+        first = code.least(within, self.rows - self.tile_rows)
         vector = code.least(vector, self.vectors - self.tile_vectors)
         pointers = [
-            self.parking(memory, row, vector),
-            memory.pointer(left, [row, 0]),
-            memory.pointer(right, [0, linear(0, [vector], [self.width])]),
-            *(memory.pointer(x, [row, 0]) for x in bits),
+            self.parking(memory, linear(row, [first, within], [1, -1]) if front else first, vector),
+            memory.pointer(left, [*front, first, 0]),
+            memory.pointer(right, [*front, 0, linear(0, [vector], [self.width])]),
+            *(memory.pointer(x, [first, 0]) for x in bits),
         ]
         if self._is_tiny:
             self._multiply(code, *pointers)
@@ -75,11 +76,11 @@ class TiledProduct(Tiled):
 
     @property
     def _is_tiny(self) -> bool:
-        return self.buffer.inputs[0].shape[1] * self.tile_rows * self.tile_vectors <= 48
+        return self.buffer.inputs[0].shape[-1] * self.tile_rows * self.tile_vectors <= 48
 
     def _multiply(self, code: Function, tile: str, left: str, right: str, bits: str = "") -> None:
-        (down, along), step = self.buffer.inputs[0].strides, self.buffer.inputs[1].strides[0]
-        dtype, width, steps = self.buffer.dtype, self.width, self.buffer.inputs[0].shape[1]
+        (down, along), step = self.buffer.inputs[0].strides[-2:], self.buffer.inputs[1].strides[-2]
+        dtype, width, steps = self.buffer.dtype, self.width, self.buffer.inputs[0].shape[-1]
         zero = code.literal(0, dtype, width)
         sums = [[Variable(zero) for _ in range(self.tile_vectors)] for _ in range(self.tile_rows)]
 

@@ -1,1 +1,1 @@
-"""From a graph to kernels with their memory: `graph`, `layout`, `fusion`, `memory`."""
+"""From a graph to kernels with their memory. `runtime/plan.py` runs the passes in order."""

@@ -6,21 +6,33 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from ...engine.ops import Shape
-from .graph import spelt_out
-from .target import ceil_div, dense_strides
+from .graph import Machine, Steps, spelt_out
+from .target import ceil_div
+
+_BYTE = np.zeros(1, np.uint8)
 
 Kind = Literal[
+    # These are only memory, and no kernel computes them.
     "input",
     "constant",
+    "result",  # What a loop or a tape leaves behind.
+    # Elementwise ones.
     "map",
     "window",
+    # The heads of kernels, which elementwise ones may follow.
     "matmul",
     "nonzeros",
     "reduce",
     "transpose",
-    "rows",
+    "gather",
+    # Kernels of their own.
+    "scatter",
+    "loop",
+    "tape",
+    "moves",
     "call",
 ]
 
@@ -45,7 +57,31 @@ class Buffer:
     slot: int | None = None
     offset: int = 0
     foreign: bool = False  # In the caller's memory, where nothing past its entries may be touched.
-    varies: bool = field(default=False, init=False)  # From one step of a loop to the next.
+    varies: bool = field(default=False, init=False)  # From one step of `fit` to the next.
+    within: "Buffer | None" = None  # The buffer whose memory it uses, if it has none of its own.
+    stride: int = 0  # With `within`: how many entries further on it lies at each step of `loop`.
+    loop: "Buffer | None" = None  # The loop at each step of which it is computed.
+    steps: Steps | None = None  # Of a loop, whose one entry counts them.
+    machine: Machine | None = None  # Of a tape.
+    targets: tuple["View", ...] = ()  # Of moves: where each input but the first is copied to.
+
+    @property
+    def owner(self) -> "Buffer":
+        return self.within.owner if self.within else self
+
+    def shifts(self) -> list[tuple["Buffer", int]]:
+        """Each loop whose count moves it through its owner's memory, and by how many entries."""
+        own = [(self.loop, self.stride)] if self.loop and self.stride else []
+        return own + self.within.shifts() if self.within else []
+
+    @property
+    def is_computed(self) -> bool:
+        return self.kind not in ("input", "constant", "result")
+
+    @property
+    def stands_alone(self) -> bool:
+        """Whether no elementwise buffer can follow it in its kernel."""
+        return self.kind in ("scatter", "loop", "tape", "moves", "call", "result")
 
     @property
     def view(self) -> "View":
@@ -89,6 +125,10 @@ class View(NamedTuple):
         shape, strides = (tuple(of[i] for i in axes) for of in (self.shape, self.strides))
         return View(self.buffer, shape, strides, self.start)
 
+    def turned(self) -> "View":
+        """The last two axes swapped."""
+        return self.pick([*range(len(self.shape) - 2), -1, -2])
+
     def squeezed(self) -> "View":
         return self.pick([i for i, n in enumerate(self.shape) if n != 1])
 
@@ -98,14 +138,11 @@ class View(NamedTuple):
 
     def reshaped(self, shape: Shape) -> "View | None":
         """None if the entries would have to move."""
-        core = self.squeezed()
-        if core.shape == tuple(n for n in shape if n != 1):
-            steps = iter(core.strides)
-            strides = tuple(0 if n == 1 else next(steps) for n in shape)
-        elif core.strides == dense_strides(core.shape):
-            strides = dense_strides(shape)
-        else:
+        try:  # NumPy works out the strides, and never reads the entries.
+            new = as_strided(_BYTE, self.shape, self.strides).reshape(shape, copy=False)
+        except ValueError:
             return None
+        strides = tuple(step * (n != 1) for n, step in zip(shape, new.strides, strict=True))
         return View(self.buffer, shape, strides, self.start)
 
     def sliced(self, index: tuple[Any, ...]) -> "View":

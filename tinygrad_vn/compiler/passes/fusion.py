@@ -5,6 +5,7 @@ shape, which pass their results in registers.
 """
 
 import heapq
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -18,10 +19,22 @@ class Kernel:
     stored: list[Buffer] = field(default_factory=list)  # Those that something outside reads.
     after: set["Kernel"] = field(default_factory=set)
     ancestors: int = 0  # A bit for each kernel that must run before this one.
+    is_followed: bool = False
+    body: list["Kernel"] = field(default_factory=list)  # Of a loop: one step, in running order.
 
     @property
     def head(self) -> Buffer:
         return self.buffers[0]
+
+    @property
+    def calls(self) -> int:
+        """How many NumPy calls it holds."""
+        return (self.head.kind == "call") + sum(kernel.calls for kernel in self.body)
+
+    @property
+    def count(self) -> int:
+        """How many kernels it comes to, NumPy calls included."""
+        return sum(kernel.count for kernel in self.body) or 1
 
     def follows(self, other: "Kernel") -> bool:
         return bool(self.ancestors >> other.number & 1)
@@ -45,8 +58,18 @@ class _Fuser:
         self.rank = {buffer: i for i, buffer in enumerate(buffers)}
         # An elementwise buffer with no kernel to join waits for one of its users to take it along.
         self.waiting: set[Buffer] = set()
+        self.users: dict[Buffer, list[Buffer]] = defaultdict(list)
+        for buffer in buffers:
+            for x in buffer.inputs:
+                self.users[x.buffer].append(buffer)
+        # Where most buffers are single numbers, they share a kernel even if they are not related.
+        self.joins_numbers = 2 * sum(not buffer.shape for buffer in buffers) > len(buffers)
+        self.numbers: Kernel | None = None
 
     def place(self, buffer: Buffer) -> None:
+        if buffer.kind == "result":
+            self.home[buffer] = self.home[buffer.inputs[0].buffer]
+            return self.home[buffer].buffers.append(buffer)
         for x in buffer.inputs:
             if not _fusable(buffer, x):
                 self.settle(x.buffer)
@@ -73,8 +96,15 @@ class _Fuser:
         return sorted(group, key=self.rank.__getitem__)
 
     def settle(self, buffer: Buffer) -> None:
-        if buffer in self.waiting:
-            self.join(self.new_kernel(), self.with_waiting(buffer))
+        if buffer not in self.waiting:
+            return
+        group, shared = self.with_waiting(buffer), self.numbers
+        is_number = (
+            self.joins_numbers and buffer.varies and buffer.is_elementwise and not buffer.shape
+        )
+        if not (is_number and shared and self.join(shared, group)):
+            self.join(kernel := self.new_kernel(), group)
+            self.numbers = kernel if is_number else shared
 
     def new_kernel(self) -> Kernel:
         self.kernels.append(Kernel(len(self.kernels)))
@@ -95,27 +125,29 @@ class _Fuser:
         gained = 0
         for other in needed:
             gained |= other.ancestors | 1 << other.number
+            other.is_followed = True
         if gained & ~kernel.ancestors:
-            for other in self.kernels:
+            for other in self.kernels if kernel.is_followed else [kernel]:
                 if other is kernel or other.follows(kernel):
                     other.ancestors |= gained
         return True
 
-    def overwrite(self, old: Buffer, new: Buffer, first: set[Kernel]) -> None:
-        """Place `new`, a copy into the memory of `old`, after `first` and every read of `old`."""
-        readers = {
-            k for k in self.kernels if any(x.buffer is old for n in k.buffers for x in n.inputs)
-        }
-        (x,), readers = new.inputs, readers | first
+    def overwrite(self, olds: list[Buffer], new: Buffer, first: set[Kernel]) -> None:
+        """Place `new`, a copy into the memory of `olds`, after `first` and every read of them."""
+        users = [user for old in olds for user in self.users[old] if user in self.home]
+        readers, x = {self.home[user] for user in users} | first, new.inputs[0]
         if _fusable(new, x) and (kernel := self.home.get(x.buffer)) and kernel not in first:
-            reads = (in_step(n, x) for n in kernel.buffers for x in n.inputs if x.buffer is old)
+            beside = (user for user in users if self.home[user] is kernel)
+            reads = (in_step(n, x) for n in beside for x in n.inputs if x.buffer in olds)
             if all(reads) and self.join(kernel, [new], readers):
                 return
         self.join(self.new_kernel(), [new], readers)
 
 
 def _fusable(buffer: Buffer, x: View) -> bool:
-    return in_step(buffer, x) and x.buffer.kind != "call" and x.buffer.varies == buffer.varies
+    source = x.buffer
+    together = source.varies == buffer.varies and source.loop is buffer.loop
+    return together and in_step(buffer, x) and not source.stands_alone
 
 
 def fuse(
@@ -123,29 +155,38 @@ def fuse(
     outputs: Sequence[Buffer],
     updates: dict[Buffer, Buffer],
     alarm: Buffer | None,
+    loop: Buffer | None = None,
 ) -> list[Kernel]:
     """The kernels in running order, with those that are the same at every step first.
 
     Args:
         updates: For an input, the buffer to write over it.
         alarm: The input whose update may stop the step.
+        loop: The one to take a step of. By default, that is the whole program.
     """
-    fuser, overwriting = _Fuser(buffers), set(updates.values())
-    for buffer in buffers:
+    own = [buffer for buffer in buffers if buffer.loop is loop]
+    fuser, overwriting = _Fuser(own), defaultdict[Buffer, list[Buffer]](list)
+    for old in sorted(updates, key=lambda old: old is not alarm):
+        if old.loop is loop:
+            overwriting[updates[old]].append(old)
+    for buffer in own:
         if buffer.kind not in ("input", "constant") and buffer not in overwriting:
             fuser.place(buffer)
-    for buffer in reversed(buffers):
+    for buffer in reversed(own):
         fuser.settle(buffer)
-    # Whatever can fail comes before the first update, so that a failed step changes nothing.
-    fallible = {kernel for kernel in fuser.kernels if kernel.head.kind == "call"}
-    for old in sorted(updates, key=lambda old: old is not alarm):
-        fuser.overwrite(old, updates[old], set() if old is alarm else fallible)
-        if old is alarm:
-            fallible.add(fuser.home[updates[old]])
-
-    needed = overwriting.union(outputs, *(kernel.reads() for kernel in fuser.kernels))
     for kernel in fuser.kernels:
-        kernel.stored = [buffer for buffer in kernel.buffers if buffer in needed]
+        if kernel.head.kind == "loop":
+            kernel.body = fuse(buffers, outputs, updates, None, kernel.head)
+    # Whatever can fail comes before the first update, so that a failed step changes nothing.
+    fallible = {kernel for kernel in fuser.kernels if kernel.calls}
+    for new, olds in overwriting.items():
+        fuser.overwrite(olds, new, set() if alarm in olds else fallible)
+        if alarm in olds:
+            fallible.add(fuser.home[new])
+
+    needed = {*overwriting}.union(outputs, *(kernel.reads() for kernel in fuser.kernels))
+    for kernel in fuser.kernels:
+        kernel.stored = [x for x in kernel.buffers if x in needed or x.within or x.stands_alone]
     return _in_order(fuser.kernels)
 
 

@@ -1,67 +1,76 @@
 """Laying a graph out for a processor: each node becomes a view of a buffer.
 
-Here it is decided which axis lies along vectors, how rows are padded, and how a product runs.
 Broadcasts, transposes, slices and most reshapes become strides, and cost nothing.
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from ...engine.ops import Shape
-from ..errors import TooLarge
 from . import graph as g
-from .buffers import Buffer, Kind, View
+from .buffers import Buffer, View
+from .builder import Builder
 from .memory import FIRST_FOREIGN, STATE
-from .target import Processor, Target, ceil_div, dense_strides
+from .products import product
+from .target import Processor, Target
 
-_MOST_BUFFERS = 6000  # About two seconds of compiling.
-_LARGEST_COPY = 2**23  # Bytes of the caller's data that a product may lay out anew.
-_LONG_SUM = 2**12
-_CHEAP = {"add", "subtract", "multiply", "negative", "where", "cast"}
+_FEW_NUMBERS = 32  # More updates of single numbers than this share one kernel.
 
 
-class Layout:
+class Layout(Builder):
     """The buffers of a graph, each after its inputs.
 
     Args:
-        can_map: Whether a ufunc, by its name, should be native code for a dtype and a size.
+        can_map: Whether a ufunc should be native code, given its dtypes and its size.
 
     Attributes:
         views: For each node.
         foreign: The buffers in the caller's memory: the ports, then the outputs.
-        updates: For the buffer of a cell, the buffer that is written over it.
+        updates: For the buffer of a cell or a carry, the buffer that is written over it.
         state_bytes: The room that the cells take.
     """
 
     def __init__(self, graph: g.Graph, processor: Processor, can_map: Callable[..., bool]) -> None:
         nodes = graph.live()
         single = any(node.dtype == np.float32 and not node.inputs for node in nodes if node.shape)
-        self.target = Target(processor, processor.vector_bytes // (4 if single else 8))
-        self.buffers: list[Buffer] = []
+        super().__init__(Target(processor, processor.vector_bytes // (4 if single else 8)))
         self.views: dict[g.Node, View] = {}
         self.foreign: list[Buffer] = []
         self.updates: dict[Buffer, Buffer] = {}
         self.state_bytes, self._can_map = 0, can_map
-        self._known: dict[Any, Buffer] = {}
+        self._loops: dict[g.Steps, Buffer] = {}
         for node in nodes:
             self.views[node] = self._lay_out(node, *(self.views[x] for x in node.inputs))
         for node in graph.outputs:
             output = self.copy(self.views[node], dense=True, key=len(self.foreign))
             self._attach(output.buffer, each_step=graph.loops)
-        for cell, node in graph.updates.items():
-            self._overwrite(self.views[cell].buffer, self.views[node])
+        following = {node: node.next for node in nodes if isinstance(node, g.Carry)}
+        self._overwrite(graph.updates | following)
         self.must_run = [self.views[node].buffer for node in graph.must_run]
 
     def needed(self) -> list[Buffer]:
-        """The buffers without those that were made on the way to others, and then not used."""
-        live = {*self.foreign, *self.updates.values(), *self.must_run}
-        for buffer in reversed(self.buffers):
-            if buffer in live:
-                live.update(x.buffer for x in buffer.inputs)
-        return [buffer for buffer in self.buffers if buffer in live]
+        """The buffers without those that were made on the way to others, and then not used.
+
+        Each follows its inputs. Those of a loop are what its steps read from outside.
+        """
+        live, waiting = set(), [*self.foreign, *self.updates.values(), *self.must_run]
+        waiting += [buffer for buffer in self.buffers if buffer.within and buffer.is_computed]
+        while waiting:
+            if (buffer := waiting.pop()) not in live:
+                live.add(buffer)
+                waiting += [x.buffer for x in buffer.inputs] + [buffer.within or buffer]
+        found, stages = [buffer for buffer in self.buffers if buffer in live], dict[Buffer, int]()
+        for buffer in found:
+            beside = (x.buffer for x in buffer.inputs if x.buffer.loop is buffer.loop)
+            stage = max((stages[x] + (x.kind == "loop") for x in beside), default=0)
+            stages[buffer] = buffer.steps.stage if buffer.steps else stage
+        for loop in reversed(self._loops.values()):  # Inner ones first.
+            read = (x for buffer in found if buffer.loop is loop for x in buffer.inputs)
+            loop.inputs = tuple(x for x in read if x.buffer.loop is not loop)
+        return sorted(found, key=lambda buffer: (stages[buffer], buffer.kind == "loop"))
 
     def _lay_out(self, node: g.Node, *inputs: View) -> View:
         shape, dtype, x = node.shape, node.dtype, next(iter(inputs), None)
@@ -82,13 +91,13 @@ class Layout:
                 return self.reshape(view, shape)
             case g.NumpyCall():
                 return self.call(node.function, inputs, node)
+            case g.Tape():
+                return self.tape(node, inputs)
         assert x is not None
         match node:
             case g.Map():
-                name, alike = node.ufunc.__name__, all(y.dtype == x.dtype for y in inputs)
-                ours = getattr(np, name, None) is node.ufunc
-                if ours and alike and self._can_map(name, x.dtype, x.broadcast(shape).size):
-                    return self.map(name, inputs, dtype)
+                if self._can_map(node.ufunc, [y.dtype for y in inputs], node.size):
+                    return self.map(node.ufunc.__name__, inputs, dtype)
                 return self.call(node.ufunc, inputs, node)
             case g.Cast() | g.Where() | g.Merge():
                 return self.map(type(node).__name__.lower(), inputs, dtype)
@@ -103,9 +112,15 @@ class Layout:
             case g.Reduce():
                 return self.reduce(node.ufunc.__name__, [x], node.axes)
             case g.Product():
-                return self.matmul(*inputs) or self.call(np.matmul, inputs, node)
-            case g.Rows():
-                return self.rows(*inputs)
+                return product(self, *inputs) or self.call(np.matmul, inputs, node)
+            case g.Gather():
+                return self.gather(x, inputs[1:], node.ahead)
+            case g.Scatter():
+                return self.scatter(x, inputs[1], shape)
+            case g.Enters():
+                return self.entering(node, x, self._loop(node.scan))
+            case g.Leaves():
+                return self.leaving(node, x, self._loop(node.inputs[0].steps))
         assert type(node) is g.Broadcast
         return x.broadcast(shape)
 
@@ -114,197 +129,108 @@ class Layout:
         buffer.varies = each_step
         self.foreign.append(buffer)
 
-    def _overwrite(self, cell: Buffer, new: View) -> None:
-        if new.squeezed() == cell.view:
-            return
-        if new.buffer.kind == "input":  # It may be overwritten too, as when two values swap.
-            new = self.copy(new)
-        update = self.updates[cell] = self.copy(new, key=cell).buffer
-        update.slot, update.offset = STATE, cell.offset
-
-    def add(
-        self,
-        kind: Kind,
-        shape: Shape,
-        dtype: Any,
-        inputs: Sequence[View] = (),
-        *,
-        axis: int | None = None,
-        dense: bool = False,
-        key: Any = None,
-        **fields: Any,
-    ) -> View:
-        """A buffer in the target's layout, or with `dense` in NumPy's.
-
-        Asking twice for the same buffer gives the same one. `key` stands for `fields` in that.
-        """
-        if axis is None:
-            axis = len(shape) - 1 if dense else self.target.vector_axis(shape)
-        dtype, inputs = np.dtype(dtype), tuple(inputs)
-        key = kind, shape, dtype, inputs, axis, dense, (*fields.values(),) if key is None else key
-        if key not in self._known:
-            if len(self.buffers) >= _MOST_BUFFERS:
-                raise TooLarge(g.TOO_LONG)
-            strides = dense_strides(shape) if dense else self.target.strides(shape, axis)
-            buffer = Buffer(kind, shape, dtype, strides, axis, inputs, padded=not dense, **fields)
-            self._known[key] = buffer
-            self.buffers.append(buffer)
-        return self._known[key].view
-
-    def literal(self, number: Any, dtype: Any) -> View:
-        return self.add("constant", (), dtype, key=number, data=np.array(number, dtype))
-
-    def map(self, name: str, inputs: Sequence[View], dtype: Any) -> View:
-        """An elementwise function of inputs that broadcast together."""
-        shape = np.broadcast_shapes(*(x.shape for x in inputs))
-        inputs = [x.broadcast(shape) for x in inputs]
-        # Along an axis where no input changes, the result is computed once.
-        axes = [i for i in range(len(shape)) if any(x.strides[i] for x in inputs)]
-        core = tuple(shape[i] for i in axes)
-        axis = self.target.vector_axis(core)
-        picked = [self.along(x.pick(axes), axis) for x in inputs]
-        out = self.add("map", core, dtype, picked, function=name)
-        kept = tuple(n if i in axes else 1 for i, n in enumerate(shape))
-        return self.reshape(out, kept).broadcast(shape)
-
-    def copy(self, x: View, *, dense: bool = False, key: Any = None) -> View:
-        """The entries of `x` in a buffer of their own, without axes of length 1."""
-        x = x.squeezed()
-        axis = len(x.shape) - 1 if dense else self.target.vector_axis(x.shape)
-        return self.add(
-            "map", x.shape, x.dtype, [self.along(x, axis)], function="cast", dense=dense, key=key
-        )
-
-    def reshape(self, x: View, shape: Shape) -> View:
-        return x.reshaped(shape) or self.reshape(self.copy(x, dense=True), shape)
-
-    def along(self, x: View, axis: int) -> View:
-        """`x`, transposed in memory if that makes vectors along `axis` quick to load."""
-        if len(x.shape) != 2 or x.strides[axis] in (0, 1) or x.strides[1 - axis] != 1:
-            return x
-        if min(x.shape) < 4:
-            return x
-        return self.add("transpose", x.shape, x.dtype, [x], axis=axis)
-
-    def window(self, x: View, shape: Shape, corner: Shape) -> View:
-        """Zeros of `shape`, with `x` placed so that its first entry is at `corner`."""
-        x, buffer = x.broadcast(x.shape), x.buffer
-        if x == buffer.view and x.size >= _LONG_SUM and self._is_cheap(buffer):
-            # Computing it again in its new place beats a trip to memory and back.
-            moved = [
-                self.window(y, shape, corner) if any(y.strides) else y.pick([])
-                for y in buffer.inputs
-            ]
-            inside = self.window(self.literal(True, bool).broadcast(x.shape), shape, corner)
-            return self.map(
-                "where",
-                [inside, self.map(buffer.function, moved, x.dtype), self.literal(0, x.dtype)],
-                x.dtype,
-            )
-        start = x.start - sum(at * step for at, step in zip(corner, x.strides, strict=True))
-        axes = [i for i, n in enumerate(shape) if n != 1]
-        shifted = View(x.buffer, shape, x.strides, start).pick(axes)
-        bounds = tuple((corner[i], corner[i] + x.shape[i]) for i in axes)
-        return self.reshape(
-            self.add("window", shifted.shape, x.dtype, [shifted], bounds=bounds), shape
-        )
-
-    def _is_cheap(self, buffer: Buffer) -> bool:
-        """Whether a few simple instructions make `buffer` from arrays that are in memory anyway."""
-        if buffer.kind != "map":
-            return False
-        work, pending = 0, [buffer]
-        while pending and work < 40:
-            buffer = pending.pop()
-            if buffer.is_elementwise:
-                whole = all(all(x.strides) or not any(x.strides) for x in buffer.inputs)
-                work += 1 if whole and buffer.function in _CHEAP else 40
-                pending += [x.buffer for x in buffer.inputs if x == x.buffer.view]
-        return work < 40
-
-    def reduce(self, name: str, factors: Sequence[View], axes: Shape) -> View:
-        """Combine along `axes`, which disappear, the entries of one view or a product of two."""
-        shape = factors[0].shape
-        kept = [i for i in range(len(shape)) if i not in axes]
-        outer, inner = ([i for i in group if shape[i] != 1] for group in (kept, axes))
-        inner.sort(key=lambda i: -abs(factors[0].strides[i]))  # The nearest entries innermost.
-        factors = [x.pick(outer + inner) for x in factors]
-        if not inner:
-            out = (
-                factors[0] if len(factors) == 1 else self.map("multiply", factors, factors[0].dtype)
-            )
-        elif shape[inner[-1]] > 4 * _LONG_SUM:
-            out = self._reduce_in_parts(name, factors, len(outer))
-        else:
-            core = tuple(shape[i] for i in outer)
-            out = self.add("reduce", core, factors[0].dtype, factors, function=name)
-        return self.reshape(out, tuple(shape[i] for i in kept))
-
-    def _reduce_in_parts(self, name: str, factors: Sequence[View], kept: int) -> View:
-        """Parts keep the rounding error of a long sum small, and give threads rows to share."""
-        *front, length = factors[0].shape
-        parts, rest = divmod(length, _LONG_SUM)
-        split = [
-            x._replace(
-                shape=(*front, parts, _LONG_SUM), strides=(*s[:-1], s[-1] * _LONG_SUM, s[-1])
-            )
-            for x in factors
-            for s in [x.strides]
+    def _overwrite(self, updates: dict[g.Node, g.Node]) -> None:
+        changes = {}
+        for node, following in updates.items():
+            cell, new = self.views[node].buffer, self.views[following].squeezed()
+            if new != cell.view:
+                # It may be overwritten too, as when two values swap.
+                changes[cell] = self.copy(new) if new.buffer.kind == "input" else new
+        numbers = [
+            cell for cell in changes if not (cell.shape or cell.loop) and cell.dtype == float
         ]
-        axes = tuple(range(kept, len(front) + 1))
-        out = self.reduce(name, [self.reduce(name, split, (len(front) + 1,))], axes)
-        if not rest:
-            return out
-        tail = self.reduce(name, [x.sliced((..., slice(-rest, None))) for x in factors], axes)
-        return self.map(name, [out, tail], out.dtype)
+        if len(numbers) > _FEW_NUMBERS:
+            moves = self.moves([*map(changes.pop, numbers)], [cell.view for cell in numbers])
+            self.updates |= dict.fromkeys(numbers, moves.buffer)
+        for cell, new in changes.items():
+            self.updates[cell] = self.copy(new, key=cell, loop=cell.loop, within=cell).buffer
 
-    def matmul(self, a: View, b: View) -> View | None:
-        """The product of (m, k) and (k, n), or None where NumPy should compute it."""
-        (m, k), n = a.shape, b.shape[1]
-        if k == 1:
-            return self.map("multiply", [a, b], a.dtype)
-        shape = tuple(length for length in (m, n) if length != 1)
-        axis = self.target.vector_axis(shape)
-        # Vectors run along the result's layout; the other operand is read one number at a time.
-        by_columns = n == 1 or (m != 1 and axis == 0)
-        numbers, vectors = (b.pick((1, 0)), a.pick((1, 0))) if by_columns else (a, b)
-        rows, length = numbers.shape[0], vectors.shape[1]
-        width = self.target.width(length)
-        ready = vectors.strides[1] == 1 and not (vectors.buffer.foreign and length % width)
+    def gather(self, source: View, positions: Sequence[View], ahead: bool) -> View:
+        """`source[i, j, …]`. Several positions are first added up to one, counted in entries."""
+        count, (place, *others), stride = len(positions), positions, source.strides[0]
+        if others:
+            strides = (self.literal(step, np.int64) for step in source.strides)
+            terms = (
+                self.map("multiply", x, np.int64) for x in zip(positions, strides, strict=False)
+            )
+            place, stride = reduce(lambda *pair: self.map("add", pair, np.int64), terms), 1
+        rest = source.pick(range(count, len(source.shape)))
+        shape = place.shape + rest.shape
+        axes = [i for i, n in enumerate(shape) if n != 1]
+        rest = rest.broadcast(shape).pick(axes)
+        place = place.sliced((..., *[None] * (len(source.shape) - count))).broadcast(shape)
+        source = rest._replace(shape=(1, *rest.shape), strides=(stride, *rest.strides))
+        inputs = source, place.pick(axes)
+        return self.reshape(
+            self.add("gather", rest.shape, rest.dtype, inputs, function="ahead" * ahead), shape
+        )
 
-        # Rough counts of vector instructions: by tiles, and by one dot product for each entry.
-        steps = k * ceil_div(length, width)
-        tiled = max(rows * steps, 8 * k) + (0 if ready else 6 * steps)
-        dotted = m * n * (2 * ceil_div(k, self.target.lanes) + 12)
-        if not shape or (a.strides[1] == b.strides[0] == 1 and dotted < tiled):
-            pair = a.sliced((slice(None), None)), b.pick((1, 0))
-            return self.reduce("add", [x.broadcast((m, n, k)) for x in pair], (2,))
-        if not ready:
-            if vectors.buffer.foreign and vectors.size * a.dtype.itemsize > _LARGEST_COPY:
-                return None
-            turned = self.along(vectors, 1)
-            if turned is vectors:
-                turned = self.add("map", vectors.shape, a.dtype, [vectors], function="cast", axis=1)
-            vectors = turned
-        inputs, sparse, filled = [numbers, vectors], 1.0, self._filled(a)
-        if filled < 1 and not by_columns and min(m, k) >= 16 and n >= 3 * width and 1 in a.strides:
-            inputs.append(self.add("nonzeros", (m, ceil_div(k, 64)), np.uint64, [a], axis=0))
-            sparse = filled
-        return self.reshape(self.add("matmul", shape, a.dtype, inputs, filled=sparse), (m, n))
+    def scatter(self, part: View, rows: View, shape: Shape) -> View:
+        """Zeros of `shape`, with `part[i]` added at row `rows[i]`."""
+        if shape[0] == 1:
+            return self.reshape(self.reduce("add", [part], tuple(range(len(rows.shape)))), shape)
+        core = tuple(n for n in shape if n != 1)
+        rows = rows.squeezed()
+        part = part.squeezed()
+        part = self.along(part, len(part.shape) - 1) if len(core) > 1 else part
+        return self.reshape(
+            self.add("scatter", core, part.dtype, [part, rows], axis=len(core) - 1), shape
+        )
 
-    def _filled(self, x: View) -> float:
-        buffer = x.buffer
-        while buffer.kind == "rows" or buffer.function in ("cast", "multiply"):  # Zeros stay zeros.
-            buffer = buffer.inputs[0].buffer
-        return buffer.filled if buffer.kind == "input" else 1
+    def _loop(self, steps: g.Steps | None) -> Buffer:
+        assert steps
+        if steps not in self._loops:
+            outer = self._loop(steps.outer) if steps.outer else None
+            self._loops[steps] = self.add("loop", (), np.int64, loop=outer, steps=steps).buffer
+        return self._loops[steps]
 
-    def rows(self, source: View, order: View) -> View:
-        """`source[order]`, for row numbers that are known to be in range."""
-        shape = (*order.shape, *source.shape[1:])
-        axes = [i for i, n in enumerate(shape) if n != 1 or i == 0]
-        picked = source._replace(shape=shape).pick(axes)
-        out = self.add("rows", picked.shape, source.dtype, [picked, order])
-        return self.reshape(out, shape)
+    def entering(self, node: g.Enters, x: View, loop: Buffer) -> View:
+        if type(node) is g.Carry:  # Its memory lasts from before the loop until after it.
+            first = self.copy(x, key=node, loop=loop.loop)
+            first.buffer.varies = True
+            cell = self.add("input", first.shape, x.dtype, [first], loop=loop, within=first.buffer)
+            return self.reshape(cell, node.shape)
+        if type(node) is g.Each:
+            return x
+        row = x.sliced((0,))
+        if x.strides[0]:
+            options: dict[str, Any] = {
+                "key": node,
+                "loop": loop,
+                "within": x.buffer,
+                "stride": x.strides[0],
+            }
+            moving = self.add("input", row.shape, x.dtype, [x], foreign=x.buffer.foreign, **options)
+            return row._replace(buffer=moving.buffer)
+        return row
+
+    def leaving(self, node: g.Leaves, x: View, loop: Buffer) -> View:
+        core = x.squeezed().shape
+        if type(node) is g.Last:
+            out = self.add("result", core, x.dtype, [loop.view], within=x.buffer.within)
+        else:
+            shape, axis = (node.shape[0], *core), self.target.vector_axis(core) + 1
+            out = self.add("result", shape, x.dtype, [loop.view], axis=axis, key=node)
+            self.copy(x, key=node, loop=loop, within=out.buffer, stride=out.strides[0])
+        return self.reshape(out, node.shape)
+
+    def moves(self, sources: Sequence[View], targets: Sequence[View]) -> View:
+        """Copies of single float64 numbers, by a table of addresses that the plan fills in."""
+        sources = [self.copy(x) if x.buffer.foreign else x for x in sources]
+        table = self.add("constant", (2 * len(targets),), np.int64, key=tuple(targets))
+        return self.add("moves", (), np.int64, [table, *sources], targets=tuple(targets))
+
+    def tape(self, node: g.Tape, inputs: Sequence[View]) -> View:
+        machine, count = node.machine, len(node.loaded)
+        slots = self.add("constant", (len(machine.slots),), np.float64, key=machine)
+        if slots.buffer.data is None:
+            slots.buffer.data = np.array(machine.slots)
+        code = self.add("constant", node.code.shape, node.code.dtype, key=node, data=node.code)
+        before = [*inputs[count:]]
+        if count:
+            before.append(self.moves(inputs[:count], [slots.sliced((i,)) for i in node.loaded]))
+        run = self.add("tape", (), np.int64, [slots, code, *before], machine=machine)
+        return self.add("result", node.shape, np.float64, [run], within=slots.buffer)
 
     def call(self, function: Callable[..., Any], inputs: Sequence[View], node: g.Node) -> View:
         """A function that the plan runs between native kernels."""

@@ -28,7 +28,7 @@ def array_at(base: int | Array, x: View) -> Array:
     size, address = x.dtype.itemsize, base if isinstance(base, int) else base.ctypes.data
     interface = {
         "version": 3,
-        "data": (address + x.buffer.offset + x.start * size, False),
+        "data": (address + x.buffer.owner.offset + x.start * size, False),
         "shape": x.shape,
         "strides": tuple(step * size for step in x.strides),
         "typestr": x.dtype.str,
@@ -41,7 +41,6 @@ def place_in_scratch(kernels: Sequence[Kernel], constants: Sequence[Buffer]) -> 
 
     A buffer is used again once its last reader has run, which keeps a step in the cache.
     """
-    last_read = {buffer: kernel for kernel in kernels for buffer in kernel.reads()}
     spare: dict[Any, list[int]] = defaultdict(list)
     end = 0
 
@@ -53,16 +52,19 @@ def place_in_scratch(kernels: Sequence[Kernel], constants: Sequence[Buffer]) -> 
         else:
             buffer.offset, end = end, end + buffer.nbytes
 
+    def place_all(kernels: Sequence[Kernel], loop: Buffer | None) -> None:
+        last_read = {buffer.owner: kernel for kernel in kernels for buffer in kernel.reads()}
+        for kernel in kernels:
+            for buffer in kernel.stored:
+                if buffer.slot is None and not buffer.within:
+                    place(buffer)
+            place_all(kernel.body, kernel.head)
+            done = [x for x in {x.owner for x in kernel.reads()} if last_read[x] is kernel]
+            for buffer in sorted(done, key=lambda buffer: buffer.offset):
+                if buffer.slot == SCRATCH and buffer.varies and buffer.loop is loop:
+                    spare[buffer.dtype, buffer.nbytes].append(buffer.offset)
+
     for buffer in constants:
         place(buffer)
-    for kernel in kernels:
-        for buffer in kernel.stored:
-            if buffer.slot is None:
-                place(buffer)
-        done = [
-            buffer for buffer in kernel.reads() if last_read[buffer] is kernel and buffer.varies
-        ]
-        for buffer in sorted(done, key=lambda buffer: buffer.offset):
-            if buffer.slot == SCRATCH:
-                spare[buffer.dtype, buffer.nbytes].append(buffer.offset)
+    place_all(kernels, None)
     return end

@@ -16,6 +16,7 @@ from ..passes.buffers import Buffer, View
 from ..passes.fusion import Kernel, fuse
 from ..passes.graph import Cell, Graph, Node
 from ..passes.layout import Layout
+from ..passes.loops import form_loops
 from ..passes.memory import (
     CONTROL,
     FIRST_FOREIGN,
@@ -26,6 +27,7 @@ from ..passes.memory import (
     array_at,
     place_in_scratch,
 )
+from ..passes.scalars import split_small_scans
 from . import helpers
 from .tuner import NEVER, Tuner
 
@@ -43,6 +45,8 @@ class Plan:
     state: Array
 
     def __init__(self, graph: Graph, sibling: "Plan | None" = None) -> None:
+        split_small_scans(graph)
+        form_loops(graph)
         layout, threads = Layout(graph, target.host(), can_map), get_num_threads()
         buffers, updates = layout.needed(), layout.updates
         advance = {x.slot or 0: x.view.size * x.dtype.itemsize for x in layout.foreign if x.varies}
@@ -53,8 +57,8 @@ class Plan:
         alarm = layout.views[graph.alarm].buffer if graph.alarm else None
         kernels = fuse(buffers, [*layout.foreign, *layout.must_run], updates, alarm)
         constants = [buffer for buffer in buffers if buffer.kind == "constant"]
-        self.calls = sum(kernel.head.kind == "call" for kernel in kernels)
-        self.kernels = len(kernels) - self.calls
+        self.calls = sum(kernel.calls for kernel in kernels)
+        self.kernels = sum(kernel.count for kernel in kernels) - self.calls
 
         self._cells: dict[Node, View] = {n: x for n, x in layout.views.items() if type(n) is Cell}
         self._read = {x.buffer for buffer in buffers for x in buffer.inputs}
@@ -74,6 +78,10 @@ class Plan:
         self._control = self._memory[CONTROL][: control_bytes(threads)].view(np.uint64)
         self._control[[YIELD, BAR]] = helpers.yield_address(), NEVER
         self._address = self._table.ctypes.data
+        for moves in (buffer for buffer in buffers if buffer.targets):
+            pairs = zip(moves.inputs[1:], moves.targets, strict=True)
+            addresses = [_address(self._table, x) for pair in pairs for x in pair]
+            moves.inputs[0].buffer.data = np.array(addresses)
         for buffer in constants:
             _array(self._table, buffer.view)[...] = buffer.data
 
@@ -84,9 +92,9 @@ class Plan:
         each = _segments(module, "each", [k for k in kernels if k.head.varies], advance)
         self._library = native.load(module.text(), layout.target.processor)
         self._once, self._each = ([self._runner(x) for x in part] for part in (once, each))
-        self._cycles, self._helpers = sum(module.cycles), min(threads, module.most_blocks) - 1
+        self._cycles, self._helpers = module.all_cycles, min(threads, module.most_blocks) - 1
         self._help = self._library.function("help") if self._helpers else None
-        self._tuner = Tuner(module.cycles)
+        self._tuner = Tuner(module.cycles, module.all_cycles)
         self.running = False
         flag = array_at(state, alarm.view) if alarm else np.zeros((), bool)
         self.alarm = flag.item  # Whether the latest step stopped at a failed check.
@@ -110,10 +118,14 @@ class Plan:
         """Whether a step depends on what the cell holds."""
         return self._cells[cell].buffer in self._read
 
-    def _runner(self, segment: str | Buffer) -> Callable[[int], None]:
+    def _runner(self, segment: "Segment") -> Callable[[int], None]:
         if isinstance(segment, str):
             return partial(self._library.function(segment), self._address)
-        return partial(_call_numpy, self._table, segment)
+        head, body = segment
+        if head.steps:
+            order = range(head.steps.length)[:: -1 if head.steps.backwards else 1]
+            return partial(_loop, _array(self._table, head.view), order, [*map(self._runner, body)])
+        return partial(_call_numpy, self._table, head)
 
     def run(self, addresses: Sequence[int], steps: int = 1) -> None:
         """Take `steps` steps, given the address of each port's array."""
@@ -150,24 +162,44 @@ class Plan:
             self._help(self._address, thread)
 
 
+# The name of a native function, or what Python has to run: a NumPy call, or a loop with its step.
+Segment = str | tuple[Buffer, list["Segment"]]
+
+
 def _segments(
-    module: Module, prefix: str, kernels: list[Kernel], advance: dict[int, int]
-) -> list[str | Buffer]:
-    """The names of native functions, with the buffers of NumPy calls between them."""
-    found: list[str | Buffer] = []
-    for is_call, run in itertools.groupby(kernels, lambda kernel: kernel.head.kind == "call"):
+    module: Module, prefix: str, kernels: list[Kernel], advance: dict[int, int], times: int = 1
+) -> list[Segment]:
+    found: list[Segment] = []
+    for in_python, run in itertools.groupby(kernels, lambda kernel: kernel.calls > 0):
         group = list(run)
-        if is_call:
-            found += [kernel.head for kernel in group]
-        else:
-            # A loop ends each step by storing its results, so its last segment is native.
+        for kernel in group if in_python else ():
+            often = times * (steps.length if (steps := kernel.head.steps) else 1)
+            body = _segments(module, f"{prefix}{len(found)}.", kernel.body, {}, often)
+            found.append((kernel.head, body))
+        if not in_python:
+            # A step of `fit` ends by storing its results, so its last segment is native.
             found.append(name := f"{prefix}{len(found)}")
-            module.add_segment(name, group, advance if group[-1] is kernels[-1] else {})
+            module.add_segment(name, group, advance if group[-1] is kernels[-1] else {}, times)
     return found
 
 
+def _address(table: Array, x: View) -> int:
+    owner = x.buffer.owner
+    return int(table[owner.slot]) + owner.offset + x.start * x.dtype.itemsize
+
+
 def _array(table: Array, x: View) -> Array:
-    return array_at(int(table[x.buffer.slot]), x)
+    """`x` as it is now, at the current step of each loop."""
+    for loop, stride in x.buffer.shifts():
+        x = x._replace(start=x.start + stride * int(_array(table, loop.view)))
+    return array_at(int(table[x.buffer.owner.slot]), x)
+
+
+def _loop(count: Array, order: range, body: list[Callable[[int], None]], _: int) -> None:
+    for step in order:
+        count[...] = step
+        for run in body:
+            run(1)
 
 
 def _call_numpy(table: Array, buffer: Buffer, _: int) -> None:

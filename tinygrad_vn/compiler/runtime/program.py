@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import reduce
 from typing import Any
 
@@ -18,7 +19,7 @@ from ..trace import recording as r
 from .bindings import Binding, settled_test
 from .plan import Plan
 
-# Given the inputs, the `Value` arguments, the output arrays in reverse, and the results so far.
+# Given the inputs, the `Value` arguments, the output arrays that are left, and the results so far.
 Reader = Callable[[Sequence[Any], Sequence[Value], Any, list[Any]], Any]
 
 
@@ -58,9 +59,9 @@ class Program:
         self.uses = 0
         self._lock: threading.Lock = threading.Lock()
         self._live, self._arrays = recording.live, [x for _, x in recording.reads.arrays]
-        self._inputs = [
-            plan.array_of(x.node) if type(x.node) is Cell else None for x in recording.inputs
-        ]
+        nodes = [*enumerate(x.node for x in recording.inputs)]
+        self._copied = [(i, plan.array_of(node)) for i, node in nodes if type(node) is Cell]
+        self._ported = [i for i, node in nodes if type(node) is not Cell]
         self._like_result = recording.like_result
         self._readers = [self._reader(result) for result in recording.results]
         self._outputs = [(x.shape, x.dtype) for x in recording.graph.outputs]
@@ -104,39 +105,52 @@ class Program:
                 )
             x.before()
 
+    def _run(self, inputs: Sequence[Any], values: Sequence[Value], steps: int | None) -> Any:
+        """The output arrays of one call, or with `steps` of as many of those as could be taken."""
+        if not (settled := not values and self._is_settled()):
+            self._fetch_leaves(inputs, values)
+        plan, outputs, done = self.plan, None, steps or 1
+        try:
+            for i, cell in self._copied:
+                cell[...] = inputs[i]
+            if plan.once:
+                plan.once()
+            else:
+                outputs, done = self._run_on_ports(inputs, steps)
+            if steps is None and plan.alarm():
+                raise Uncompilable(_ALARM, "call")
+            for x in (self._never_lent if settled else self._changing) if done else ():
+                x.after(lend=True)
+        except BaseException:
+            for x in self._bindings:  # A cell may now hold newer numbers than its leaf.
+                x.forget()
+            raise
+        self.uses += done
+        return outputs
+
+    def _run_on_ports(self, inputs: Sequence[Any], steps: int | None) -> tuple[list[Array], int]:
+        front, count = (steps,) if steps else (), self._steps_done
+        outputs = [np.empty(front + shape, dtype) for shape, dtype in self._outputs]
+        ports = inputs if steps else [inputs[i] for i in self._ported]
+        addresses = [array.ctypes.data for array in (*ports, *outputs)]
+        if count is None:
+            self.plan.run(addresses, steps or 1)
+            return outputs, steps or 1
+        count.fill(0)
+        with suppress(Uncompilable):
+            self.plan.run(addresses, steps or 1)
+        return [x[:count] for x in outputs], int(count)
+
     def __call__(self, inputs: Sequence[Any], values: Sequence[Value] = ()) -> Any:
         """The results of one call, for these traced arguments and `Value` arguments."""
         if self._live:
             inputs = [*inputs, *(place.get() for place in self._live)]
         with self._lock:
-            if not (settled := not values and self._is_settled()):
-                self._fetch_leaves(inputs, values)
-            ported = []
-            for cell, x in zip(self._inputs, inputs, strict=False):
-                if cell is None:
-                    ported.append(x)
-                else:
-                    cell[...] = x
-            plan, outputs = self.plan, None
-            try:
-                if plan.once:
-                    plan.once()
-                else:
-                    outputs = [np.empty(shape, dtype) for shape, dtype in self._outputs]
-                    plan.run([array.ctypes.data for array in ported + outputs])
-                    outputs.reverse()
-                if plan.alarm():
-                    raise Uncompilable(_ALARM, "call")
-                for x in self._never_lent if settled else self._changing:
-                    x.after(lend=True)
-            except BaseException:
-                self._forget()
-                raise
+            outputs = self._run(inputs, values, None)
             for pair in self._passed:
                 for x in pair:
                     if x.changes:
                         x.after(lend=False)
-            self.uses += 1
             results: list[Any] = []
             for read in self._readers:
                 results.append(read(inputs, values, outputs, results))
@@ -148,31 +162,7 @@ class Program:
         It stops short of a step that Python has to take, so there may be fewer results.
         """
         with self._lock:
-            if not (settled := self._is_settled()):
-                self._fetch_leaves(arrays, ())
-            outputs = [np.empty((steps, *shape), dtype) for shape, dtype in self._outputs]
-            count = self._steps_done
-            try:
-                if count is not None:
-                    count.fill(0)
-                try:
-                    self.plan.run([array.ctypes.data for array in (*arrays, *outputs)], steps)
-                except Uncompilable:
-                    if count is None:
-                        raise
-                done = steps if count is None else int(count)
-                for x in (self._never_lent if settled else self._changing) if done else ():
-                    x.after(lend=True)
-            except BaseException:
-                self._forget()
-                raise
-            self.uses += done
-            return outputs if done == steps else [x[:done] for x in outputs]
-
-    def _forget(self) -> None:
-        """After an interruption, a cell may hold newer numbers than its leaf."""
-        for x in self._bindings:
-            x.forget()
+            return self._run(arrays, (), steps)  # type: ignore[no-any-return]
 
     def _reader(self, result: r.Result) -> Reader:
         """A function that makes one item of the result anew."""
@@ -192,7 +182,7 @@ class Program:
             case r.NewValue(like, data, grad):
                 return _value_reader(like, self._reader(data), self._reader(grad))
             case r.Computed(None, _):
-                return lambda inputs, values, outputs, _: outputs.pop()
+                return lambda inputs, values, outputs, _: outputs.pop(0)
         assert result.cell is not None
         array = self.plan.array_of(result.cell)
         if isinstance(result.example, np.ndarray):

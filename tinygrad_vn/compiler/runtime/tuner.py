@@ -16,14 +16,14 @@ _PATIENCE = 40  # A trial that lost some time is followed by this many times as 
 class Tuner:
     """Mostly runs with the best bar so far, and now and then tries another."""
 
-    def __init__(self, shared_cycles: Sequence[float]) -> None:
+    def __init__(self, shared_cycles: Sequence[float], cycles_a_step: float) -> None:
         def sharing(bar: int) -> int:
             return sum(cycles >= bar for cycles in shared_cycles)
 
         bars = {sharing(bar): bar for bar in _BARS}  # Of bars with one effect, the highest.
         self.best = bars[sharing(_FIRST_BAR) or sharing(0)]
         self._others = [bar for bar in reversed(bars.values()) if bar != self.best]
-        self._seconds = sum(shared_cycles) / 4e9  # For one step with the best bar.
+        self._seconds = cycles_a_step / 4e9  # For one step with the best bar.
         self._until_trial = _TRIAL_SECONDS
         self._trial = [0.0, 0]  # Its seconds and steps so far.
 

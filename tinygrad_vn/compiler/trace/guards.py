@@ -46,9 +46,9 @@ class Checks:
         self.scope |= other.scope
         self.conditions += other.conditions
 
-    def function(self, parameters: str = "") -> Callable[..., bool]:
-        """A function that says whether all the conditions hold."""
-        every = " and ".join(f"({condition})" for condition, _ in self.conditions) or "True"
+    def function(self, parameters: str = "", result: str = "True") -> Callable[..., Any]:
+        """A function that gives `result` if all the conditions hold, and otherwise False."""
+        every = " and ".join([*(f"({condition})" for condition, _ in self.conditions), result])
         scope = dict(self.scope)
         exec(
             f"def holds({parameters}):\n try: return {every}\n except Exception: return False",

@@ -11,10 +11,12 @@ import numpy as np
 from ...engine import tree
 from ...engine.mode import Watch, is_recording, recording
 from ...engine.payload import dtype_of
+from ...engine.scan import Body
 from ...engine.storage import store_data, store_grad, stored_data, stored_grad
 from ...engine.value import Value
 from ..errors import TraceError, Uncompilable
 from ..passes.graph import Cell, Node
+from . import scans, sweeps
 from .bytecode import stopping_at
 from .guards import guard, name_of
 from .inputs import SMALL
@@ -137,6 +139,27 @@ class Recording(Watch):
             self.leaves[value] = Leaf(twin, data, grad)
         return self.leaves[value].stand_in
 
+    def loop(self, body: Body, length: int) -> Any:
+        return scans.traced_scan(self.graph, body, length, self._watch_values)
+
+    def copied(self, copies: dict[Any, Any]) -> None:
+        scans.close_circles(copies)
+
+    def sweep(self, seeds: dict[Any, Any], since: int, record: bool) -> Any:
+        return sweeps.sweep(self.graph, seeds, since, record)
+
+    def _watch_values(self) -> Callable[[], bool]:
+        def held(value: Value) -> list[Any]:
+            both = map(scans.unbatched, (stored_data(value), stored_grad(value)))
+            return [x.node if type(x) is Tracer else np.asarray(x).tobytes() for x in both]
+
+        def unchanged() -> bool:
+            first = {x.stand_in: [x.data.cell, x.grad.cell] for x in self.leaves.values()}
+            return all(held(value) == was for value, was in (first | before).items())
+
+        before = {value: held(value) for value in self._inside if value.op is None}
+        return unchanged
+
     def differs_each_time(self, what: str) -> None:
         raise Uncompilable(f"it {what}", "setup")
 
@@ -204,6 +227,8 @@ class Recording(Watch):
         for leaf in self.leaves.values():
             leaf.data.finish(graph, stored_data(leaf.stand_in))
             leaf.grad.finish(graph, stored_grad(leaf.stand_in))
+        if graph.tape:
+            graph.tape.end_part(graph.add_alarm)
         if graph.alarms:
             graph.alarm = graph.cell((), bool)
             alarms = graph.alarms + [graph.alarm] * graph.loops  # In a loop it has to stay on.

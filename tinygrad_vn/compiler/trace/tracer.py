@@ -11,17 +11,21 @@ import numpy as np
 
 from ...engine import ops, pieces, tree
 from ...engine.dispatch import NUMPY_FUNCTIONS, name_of
-from ...engine.errors import is_ours, users_frame, users_line
+from ...engine.errors import PACKAGE, anywhere, is_ours, users_frame, users_line
 from ...engine.op import Op
 from ...engine.operand import Operand
 from ...engine.payload import is_number, simplest
 from ..errors import TraceError, Uncompilable
-from ..passes.graph import Graph, Node, NumpyCall, is_native
+from ..passes.graph import Graph, Node, NumpyCall, Opcode, Steps, is_native
 from . import lowering
 from .bytecode import is_printing
+from .guards import LARGEST_INTEGER
 from .known import has_fixed_shape
 from .numbers import as_python
+from .tape import ON_TAPE, Tape
 
+_FEW_NUMBERS = 100  # So many operations on single numbers still become machine code.
+_OURS = f"{PACKAGE}."
 _PLAIN_IN_PLACE = "a plain array would be changed in place"
 _REBIND = "Write `a = a + b`, not `a += b`, and keep what must last in a Value's .data."
 _OUTSIDE = "Keep it a Value or an array, return it, and convert it outside the compiled function."
@@ -38,6 +42,57 @@ class Trace(Graph):
         # The latest error that a tracer raised. If the function goes on after one, it has caught
         # the error, and has taken a branch that the next call may not take.
         self.error: Exception | None = None
+        self.scan: Steps | None = None  # The innermost one whose function is being traced.
+        self.has_scans = False
+        self.tape: Tape | None = None  # It starts once there are many operations on numbers.
+        self._numbers = 0
+
+    def map(self, ufunc: np.ufunc, inputs: Sequence[Node], dtype: Any) -> Node:
+        count, node = len(self.nodes), super().map(ufunc, inputs, dtype)
+        self._numbers += len(self.nodes) > count and not node.shape and not self.scan
+        if self._numbers > _FEW_NUMBERS and not self.tape and not self.loops:
+            self.tape = Tape(self)
+        return node
+
+    def taped(self, function: Callable[..., Any], inputs: Sequence[Any]) -> "Tracer | None":
+        """`function(*inputs)` as an instruction. None unless it is simple, and on numbers."""
+        tape: Any = self.tape
+        examples, slots = [], []
+        for x in inputs:
+            if type(x) is Tracer:
+                if x.graph is not self or (x.slot < 0 and not x.take_slot()):
+                    return None
+                slots.append(x.slot)
+                examples.append(x.example)
+            elif type(x) in ON_TAPE and (type(x) is not int or abs(x) < LARGEST_INTEGER):
+                slots.append(tape.slot_of_constant(x))
+                examples.append(x)
+            else:
+                return None
+        key = function, *map(type, examples)
+        if (opcode := tape.opcodes.get(key, 0)) == 0:
+            opcode = tape.learn(key, _opcode(function, examples))
+        if opcode is None or threading.get_ident() != self.thread:
+            return None
+        try:
+            example = function(*examples)
+        except Exception:
+            return None  # The usual way raises it again, and takes note.
+        if (node := ON_TAPE.get(type(example))) is None:
+            return None
+        out = Tracer(self, node, example, tape.new_slot())
+        tape.code.extend((opcode, out.slot, *slots))
+        return out
+
+    def add_alarm(self, flag: Node) -> None:
+        while flag.steps:
+            flag = self.total(flag, flag.steps)
+        self.alarms.append(flag)
+
+    def always_run(self, node: Node) -> None:
+        while node.steps:
+            node = self.stacked(node, node.steps)
+        self.must_run.append(node)
 
     def refuse(self, what: str, advice: str) -> NoReturn:
         """Raise a `TraceError` that names the user's line."""
@@ -57,11 +112,27 @@ class Trace(Graph):
         return x.node
 
 
+def _opcode(function: Callable[..., Any], examples: Sequence[Any]) -> Opcode | None:
+    graph = Trace(loops=True)  # A loop never starts a tape.
+    cells = [graph.cell((), np.asarray(x).dtype) for x in examples]
+    try:
+        inputs = [Tracer(graph, x, y) for x, y in zip(cells, examples, strict=True)]
+        out = function(*inputs)
+        for x in (*inputs, out):  # A slot is a float64, which holds only so large an integer.
+            anywhere(x.dtype.kind == "i" and abs(x.astype(np.float64)) >= LARGEST_INTEGER)
+    except (Exception, Uncompilable):
+        return None
+    simple = type(out) is Tracer and not graph.must_run and not graph.error
+    return Opcode(cells, out.node, graph.alarms) if simple else None
+
+
 def _operator(python: Any, ufunc: np.ufunc, reflected: bool = False) -> Callable[..., Any]:
     """Between Python numbers an operator follows Python's rules, and otherwise NumPy's."""
 
     def method(self: "Tracer", *other: Any) -> Any:
         inputs = (*other, self) if reflected else (self, *other)
+        if self.graph.tape and (out := self.graph.taped(python, inputs)) is not None:
+            return out
         if all(map(is_number, inputs)):
             example = self.on_examples(python, *map(_example, inputs))
             return as_python(ufunc, inputs, example).with_example(example)
@@ -100,19 +171,29 @@ class Tracer(Operand):
     compiled code depends on its entries.
     """
 
-    __slots__ = ("_node", "example", "graph", "owner", "source")
+    __slots__ = ("_node", "example", "graph", "owner", "scan", "slot", "source")
     op_priority = 5
 
-    def __init__(self, graph: Trace, node: Node, example: Any) -> None:
+    def __init__(self, graph: Trace, node: Node, example: Any, slot: int = -1) -> None:
         self.graph, self._node, self.example = graph, node, example
+        self.slot = slot  # Where a single number is on the tape, if it is.
         self.owner: str | None = None  # Whose memory this is, if it must not be changed in place.
         self.source: Source | None = None
+        self.scan = graph.scan  # The one in whose function it was made.
 
     @property
     def node(self) -> Node:
         if self.source and self.source.array._node is not self.source.node:
             self.graph.refuse("this is a view of an array that has since changed", "Copy it first.")
+        if type(self._node) is Node and (tape := self.graph.tape):
+            self._node = tape.node_of_slot(self.slot, self.dtype, self.graph.add_alarm)
         return self._node
+
+    def take_slot(self) -> bool:
+        """Put a single number on the tape. False for anything else, or for one of each step."""
+        if self.graph.tape and type(self.example) in ON_TAPE and not self.node.steps:
+            self.slot = self.graph.tape.slot_of_node(self.node)
+        return self.slot >= 0
 
     @property
     def shape(self) -> ops.Shape:
@@ -129,7 +210,7 @@ class Tracer(Operand):
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         """To the user's `isinstance` and to `np.isscalar`, a tracer is what it stands for."""
-        inside = is_ours(sys._getframe(1).f_globals.get("__name__"))
+        inside = sys._getframe(1).f_globals.get("__name__", "").startswith(_OURS)
         return Tracer if inside else type(self.example)
 
     def __getattr__(self, name: str) -> NoReturn:
@@ -140,7 +221,7 @@ class Tracer(Operand):
 
     def with_example(self, example: Any) -> "Tracer":
         """The same entries, as the type of `example`."""
-        return Tracer(self.graph, self.node, example)
+        return Tracer(self.graph, self.node if self.slot < 0 else self._node, example, self.slot)
 
     def on_examples(self, function: Callable[..., Any], *examples: Any) -> Any:
         """What `function` gives on this call's numbers."""
@@ -157,16 +238,21 @@ class Tracer(Operand):
     def apply_op(self, op: Op, inputs: Sequence[Any], params: dict[str, Any]) -> Any:
         if op is ops.IDENTITY:
             return self.copy()
+        if self.graph.tape and not params and (out := self.graph.taped(op, inputs)) is not None:
+            return out
         if (leader := pieces.leader(params)) is not None and leader.op_priority > self.op_priority:
             return leader.apply_op(op, inputs, params)
         if op.kind != "move" and all(type(_example(x)) is float for x in inputs):  # As `Op` does.
             out = op(*(ops.ASTYPE(x, dtype=np.float64) for x in inputs), **params)
-            weak = op.kind == "elementwise" and not out.shape
+            weak = op.kind == "elementwise" and type(out) is Tracer and not out.shape
             return out.with_example(np.asarray(out.example).item()) if weak else out
         if op in lowering.OPS:
             out = self._record(op, inputs, params, lowering.OPS[op])
             viewing = op in (pieces.INDEX, ops.RESHAPE, ops.TRANSPOSE) and type(out) is Tracer
             if viewing and np.may_share_memory(out.example, self.example):
+                if leader is not None:  # Which part it views is not known, so it must not change.
+                    out.owner = "a view"
+                    return out
                 source = self.source or Source(self, self._node, ())
                 out.source = source._replace(moves=(*source.moves, partial(op, **params)))
             return out
@@ -192,6 +278,12 @@ class Tracer(Operand):
             return self._into(options.pop("out")[0], function, inputs, options)
         if any(getattr(x, "op_priority", 0) > self.op_priority for x in inputs):
             return NotImplemented
+        if (
+            self.graph.tape
+            and not options
+            and (out := self.graph.taped(function, inputs)) is not None
+        ):
+            return out
         if ufunc is np.matmul and not options:
             return ops.MATMUL(*inputs)
         if lowering.has_form(function, inputs, options):
@@ -258,7 +350,7 @@ class Tracer(Operand):
             like = np.asarray(result)
             node = graph.add(NumpyCall, like.shape, like.dtype, inputs, partial(_item_of, call, i))
             if not isinstance(function, np.ufunc):
-                graph.must_run.append(node)
+                graph.always_run(node)
             return Tracer(graph, node, result)
 
         return like_example(traced(i, result) for i, result in enumerate(results))
@@ -296,10 +388,12 @@ class Tracer(Operand):
             raise TypeError("a number cannot be changed in place")
         if self.owner or self.source:
             self.graph.refuse(f"{self.owner or 'a view'} would be changed in place", _REBIND)
+        if self.scan is not self.graph.scan:
+            raise Uncompilable(f"the function of a scan changes an outer array, in {users_line()}")
         if new.shape != self.shape or not np.can_cast(new.dtype, self.dtype, "same_kind"):
             raise TypeError(f"cannot store {new.dtype} {new.shape} in {self.dtype} {self.shape}")
         new = new.astype(self.dtype)
-        self._node, self.example = new.node, np.asarray(new.example)
+        self._node, self.example, self.slot = new.node, np.asarray(new.example), -1
         return self
 
     def _into(self, out: Any, function: Any, args: Any, options: dict[str, Any]) -> Any:
@@ -347,7 +441,7 @@ class Tracer(Operand):
 
     def sound_alarm(self) -> None:
         """Leave a call to Python, before it changes anything, if an entry of this is true."""
-        self.graph.alarms.append(self.any().node)
+        self.graph.add_alarm(self.any().node)
 
     def __bool__(self) -> NoReturn:
         self.graph.refuse(
@@ -365,6 +459,8 @@ class Tracer(Operand):
     def _shown(self) -> Any:
         if self.graph.is_open and not is_printing(users_frame()):
             raise Uncompilable(f"it makes text from a number that may change, in {users_line()}")
+        if self.graph.is_open and self.graph.has_scans:  # Only their first steps have been taken.
+            raise Uncompilable(f"it prints a number in or after a scan, in {users_line()}")
         return self.example
 
     def __format__(self, spec: str) -> str:
