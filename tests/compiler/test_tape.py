@@ -50,7 +50,7 @@ def test_a_network_of_scalars_trains_as_it_does_eagerly_in_a_few_kernels():
         assert_close(step(k), eager(k))
         weights[3].data = expected[3].data = 0.5
     assert_close([(w.data, w.grad) for w in weights], [(w.data, w.grad) for w in expected])
-    assert step.report().compiled and step.report().kernels < 20
+    assert step.report().compiled and step.report().kernels < 30
 
 
 @pytest.mark.usefixtures("from_the_start")

@@ -27,11 +27,14 @@ class Memory:
 
     def pointer(self, x: View, at: Sequence[Index]) -> str:
         """The address of the entry of `x` at these indices."""
-        code, owner, start = self.code, x.buffer.owner, x.start
+        code, owner, start = self.code, x.buffer.owner, 0
         for loop, stride in x.buffer.shifts():
             start = linear(start, [code.load(self.pointer(loop.view, []), INDEX)], [stride])
-        first = code.offset(self.base(owner.slot), _BYTE, owner.offset)
+        first = self.address(owner.slot, owner.offset + x.start * x.dtype.itemsize)
         return code.offset(first, x.dtype, linear(start, at, x.strides))
+
+    def address(self, slot: int | None, offset: int) -> str:
+        return self.code.offset(self.base(slot), _BYTE, offset)
 
     def lanes_below(self, limit: Index, first: Index, width: int) -> Reg:
         """For each lane, whether `first` plus its number is less than `limit`."""
@@ -74,3 +77,14 @@ class Memory:
     def store(self, buffer: Buffer, at: Sequence[Index], value: Reg) -> None:
         inside = None if buffer.padded else self.mask(buffer.view, at, buffer.axis, value.width)
         self.code.store(value, self.pointer(buffer.view, at), inside)
+
+
+class Arguments(Memory):
+    """The memory of a function that is given each address, so that it can serve many kernels."""
+
+    def __init__(self, code: Function) -> None:
+        super().__init__(code)
+        self.names: dict[tuple[int | None, int], str] = {}
+
+    def address(self, slot: int | None, offset: int) -> str:
+        return self.names.setdefault((slot, offset), f"%p{len(self.names)}")

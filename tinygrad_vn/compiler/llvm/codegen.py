@@ -10,13 +10,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..errors import TooLarge
 from ..passes.buffers import Buffer
 from ..passes.fusion import Kernel
+from ..passes.graph import TOO_LONG
 from ..passes.memory import CONTROL
 from ..passes.target import Target
-from .access import Memory
+from .access import Arguments, Memory
 from .indirect import Interpreting, Moving, Scattering
-from .ir import BOOL, INDEX, Function, Reg, Variable, linear
+from .ir import BOOL, INDEX, Function, Index, Reg, Variable, linear
 from .kernels import Loops, Work
 
 # The control block, in words of 8 bytes. Each field has cache lines to itself.
@@ -24,6 +26,8 @@ LINE = 16
 YIELD, BAR, _DONE, _QUEUES = 0, 1, LINE, 2 * LINE
 
 _BLOCK_CYCLES = 2500  # Less work than this does not repay the trip to another core.
+_MANY_KERNELS = 100  # With more, as in an unrolled loop, those that are alike share their code.
+_MOST_LINES = 35_000  # LLVM takes up to two seconds for these.
 _BLOCKS_PER_THREAD = 4
 _IDLE_SPINS, _PATIENT_SPINS = 10_000, 1000
 
@@ -33,7 +37,9 @@ _KINDS: dict[str, type[Work]] = {"scatter": Scattering, "moves": Moving, "tape":
 class Module:
     """Collects functions. All take `%table`, the base address of each slot."""
 
-    def __init__(self, target: Target, threads: int, alarm: Buffer | None) -> None:
+    def __init__(self, target: Target, threads: int, alarm: Buffer | None, count: int) -> None:
+        """`count` is the number of kernels to come."""
+        self._shares_code = count > _MANY_KERNELS
         self.target, self.threads, self.alarm = target, threads, alarm
         self.cycles: list[float] = []  # Of each kernel that can be shared.
         self.all_cycles, self.most_blocks = 0.0, 1  # Of those kernels, in one step.
@@ -91,6 +97,8 @@ class Module:
             )
             self._shared.append(self._add_kernel(loops, blocks))
             code.emit(f"call void @share(ptr %table, i64 {number}, i64 {blocks}, {alone})")
+        elif self._shares_code:
+            self._call_shared_code(memory, loops, 0, loops.tiles)
         elif loops.cycles > 500:
             code.emit(f"call void @{self._add_kernel(loops, 1)}(ptr %table, i64 0)")
         else:
@@ -100,11 +108,26 @@ class Module:
         name = f"kernel{len(self._functions)}"
         code, memory = self._function(f"internal void @{name}(ptr %table, i64 %block)")
         block, tiles = Reg(code, "%block", INDEX), loops.tiles
-        if blocks == 1:
-            loops.write(memory, 0, tiles)
+        span = (
+            (block * tiles // blocks, (block + 1) * tiles // blocks) if blocks > 1 else (0, tiles)
+        )
+        if self._shares_code:
+            self._call_shared_code(memory, loops, *span)
         else:
-            loops.write(memory, block * tiles // blocks, (block + 1) * tiles // blocks)
+            loops.write(memory, *span)
         return name
+
+    def _call_shared_code(self, memory: Memory, loops: Work, first: Index, last: Index) -> None:
+        given = Arguments(code := Function("", self._declarations))
+        span = {"%first": first, "%last": last}
+        loops.write(
+            given, *(Reg(code, k, INDEX) if isinstance(x, Reg) else x for k, x in span.items())
+        )
+        names = ", ".join(["i64 %first, i64 %last", *(f"ptr {x}" for x in given.names.values())])
+        code.signature = f"internal void @NAME({names}) noinline nounwind"
+        ends = [str(memory.code.index(x)) for x in span.values()]
+        arguments = ", ".join([*ends, *(f"ptr {memory.address(*x)}" for x in given.names)])
+        memory.code.emit(f"call void @{code.shared()}({arguments})")
 
     def text(self) -> str:
         """The finished module."""
@@ -116,7 +139,10 @@ class Module:
             self._declarations.add(
                 f"@kernels = internal constant [{len(self._shared)} x ptr] [{names}]"
             )
-        return "\n".join([*sorted(self._declarations), *map(str, self._functions)])
+        text = "\n".join([*sorted(self._declarations), *map(str, self._functions)])
+        if text.count("\n") > _MOST_LINES:
+            raise TooLarge(TOO_LONG)
+        return text
 
     def _add_drain(self) -> None:
         """`drain(table, thread, found)` runs blocks until none is left, and counts them."""

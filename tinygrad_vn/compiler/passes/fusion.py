@@ -11,6 +11,8 @@ from dataclasses import dataclass, field
 
 from .buffers import Buffer, View
 
+_LONGEST = 300  # Buffers in a kernel. LLVM's time grows faster than the length of a loop.
+
 
 @dataclass(eq=False)
 class Kernel:
@@ -58,6 +60,7 @@ class _Fuser:
         self.rank = {buffer: i for i, buffer in enumerate(buffers)}
         # An elementwise buffer with no kernel to join waits for one of its users to take it along.
         self.waiting: set[Buffer] = set()
+        self.depth: dict[Buffer, int] = {}  # The longest chain of those that ends in each.
         self.users: dict[Buffer, list[Buffer]] = defaultdict(list)
         for buffer in buffers:
             for x in buffer.inputs:
@@ -74,7 +77,10 @@ class _Fuser:
             if not _fusable(buffer, x):
                 self.settle(x.buffer)
         self.waiting.add(buffer)
-        if not buffer.is_elementwise:
+        self.depth[buffer] = 1 + max(
+            (self.depth[x.buffer] for x in buffer.inputs if x.buffer in self.waiting), default=0
+        )
+        if not buffer.is_elementwise or self.depth[buffer] > _LONGEST // 2:
             return self.settle(buffer)
         if buffer.dtype == bool:  # A test is cheaper to make where it is used than to store.
             return
@@ -112,6 +118,8 @@ class _Fuser:
 
     def join(self, kernel: Kernel, group: list[Buffer], also_after: Iterable[Kernel] = ()) -> bool:
         """Add `group` to `kernel`, unless it needs something that must wait for that kernel."""
+        if kernel.buffers and len(kernel.buffers) > _LONGEST * (1 if kernel.head.shape else 4):
+            return False
         uses = [(n, x) for n in group for x in n.inputs if x.buffer in self.home]
         if any(self.home[x.buffer] is kernel and not in_step(n, x) for n, x in uses):
             return False

@@ -87,7 +87,7 @@ class Plan:
 
         from ..llvm import native  # Not before it is needed, since llvmlite may be absent.
 
-        module = Module(layout.target, threads, alarm and updates[alarm])
+        module = Module(layout.target, threads, alarm and updates[alarm], self.kernels)
         once = _segments(module, "once", [k for k in kernels if not k.head.varies], {})
         each = _segments(module, "each", [k for k in kernels if k.head.varies], advance)
         self._library = native.load(module.text(), layout.target.processor)
