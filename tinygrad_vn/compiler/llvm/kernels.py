@@ -7,7 +7,7 @@ from .access import Memory
 from .elementwise import COSTS, TABLES
 from .heads import Gathering, Head, Reduction, Transposition
 from .ir import BOOL, Index, Reg, linear, unravel
-from .product import NonZeros, TiledProduct
+from .product import NonZeros, SparseProduct, TiledProduct
 
 HEADS: dict[str, type[Head]] = {
     "map": Head,
@@ -39,7 +39,9 @@ class Loops(Work):
 
     def __init__(self, kernel: Kernel, target: Target) -> None:
         super().__init__(kernel, target)
-        self.head = head = HEADS[kernel.head.kind](kernel.head, target)
+        self.head = head = (SparseProduct if kernel.head.filled < 1 else HEADS[kernel.head.kind])(
+            kernel.head, target
+        )
         self.down = ceil_div(head.rows, head.tile_rows)
         self.across = ceil_div(head.vectors, head.tile_vectors)
         self.tiles = head.stack * self.down * self.across

@@ -1,27 +1,21 @@
 """Matrix products: each number on the left is broadcast, and multiplies vectors on the right."""
 
 import functools
-import operator
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 import numpy as np
 
 from ..passes.target import ceil_div
 from .access import Memory
 from .heads import Head, Tiled
-from .ir import INDEX, Function, Index, Reg, Variable, linear
+from .ir import Function, Index, Reg, Variable, linear
 
 _WORD = np.dtype(np.uint64)
 _NEAR = 2**14  # Bytes. A larger operand may be far away, in a slow cache or another core's.
 
 
 class TiledProduct(Tiled):
-    """Keeps a tile of sums in registers while it runs along the shared axis.
-
-    A third input, if there is one, has a bit for each entry on the left that is not zero. Steps
-    at which the whole tile has only zeros are then skipped.
-    """
+    """Keeps a tile of sums in registers while it runs along the shared axis."""
 
     def tile_shape(self) -> tuple[int, int]:
         registers = self.target.processor.registers
@@ -41,8 +35,6 @@ class TiledProduct(Tiled):
         panel = self.buffer.inputs[0].shape[-1] * vectors * self.width * self.buffer.dtype.itemsize
         busiest = max(rows * vectors / 2, (rows + vectors) / 2, 4, 2.5 * vectors * (panel > 2**15))
         tiles = ceil_div(self.rows, rows) * ceil_div(self.vectors, vectors)
-        if self.buffer.filled < 1:
-            return tiles * (busiest + 3) * min(1, self.buffer.filled * rows**0.4)
         return tiles * (busiest + 0.1 * rows + 0.4 * vectors)
 
     def cost(self) -> float:
@@ -78,7 +70,7 @@ class TiledProduct(Tiled):
     def _is_tiny(self) -> bool:
         return self.buffer.inputs[0].shape[-1] * self.tile_rows * self.tile_vectors <= 48
 
-    def _multiply(self, code: Function, tile: str, left: str, right: str, bits: str = "") -> None:
+    def _multiply(self, code: Function, tile: str, left: str, right: str, *_: str) -> None:
         (down, along), step = self.buffer.inputs[0].strides[-2:], self.buffer.inputs[1].strides[-2]
         dtype, width, steps = self.buffer.dtype, self.width, self.buffer.inputs[0].shape[-1]
         zero = code.literal(0, dtype, width)
@@ -99,7 +91,7 @@ class TiledProduct(Tiled):
             pairs = [(i, j) for i in range(self.tile_rows) for j in range(self.tile_vectors)]
             for i, j in sorted(pairs, key=lambda pair: pair[self.tile_rows < self.tile_vectors]):
                 sums[i][j].set(number(i).fma(vector(j), sums[i][j].get()))
-            if self.buffer.inputs[0].size * dtype.itemsize > _NEAR and not bits:
+            if self.buffer.inputs[0].size * dtype.itemsize > _NEAR:
                 # The numbers of the next tile, which lie either after these or beside them.
                 later = linear(0, [k], [self.tile_rows if along == 1 else along])
                 code.prefetch(
@@ -112,23 +104,64 @@ class TiledProduct(Tiled):
             for known in range(steps):
                 add_products(known)
         else:
-            with self._set_bits(code, bits) if bits else code.loop(0, steps) as k:
+            with code.loop(0, steps) as k:
                 add_products(k)
         self.park(code, tile, [total.get() for totals in sums for total in totals])
 
-    @contextmanager
-    def _set_bits(self, code: Function, bits: str) -> Iterator[Reg]:
-        """A loop over the steps at which some row of the tile is not zero."""
-        view = self.buffer.inputs[2]
-        with code.loop(0, view.shape[1]) as word:
-            places = (linear(0, [i, word], view.strides) for i in range(self.tile_rows))
-            words = [code.load(code.offset(bits, _WORD, place), _WORD) for place in places]
-            rest = Variable(functools.reduce(operator.or_, words))
-            code.label(top := code.fresh())
-            with code.when((now := rest.get()).differs(0), then=top):
+
+class SparseProduct(TiledProduct):
+    """Skips the zeros on the left. A third input has a bit for each entry there that is not one.
+
+    Each row has its own zeros, so rows take turns. All of a tile's use 64 steps of the right
+    operand before they move on, which keeps those in the first cache.
+    """
+
+    def tile_shape(self) -> tuple[int, int]:
+        most = 8 if self.vectors > 15 or self.target.processor.registers > 16 else 15
+        vectors = ceil_div(self.vectors, ceil_div(self.vectors, most))
+        # With few steps, short tiles let the work after one overlap the product of the next.
+        rows = 32 if self.buffer.inputs[0].shape[-1] > 128 else 4
+        return ceil_div(self.rows, ceil_div(self.rows, rows)), vectors
+
+    def cost(self) -> float:
+        return self.buffer.inputs[0].shape[-1] * (0.6 * self.buffer.filled + 0.05)
+
+    def _multiply(self, code: Function, tile: str, left: str, right: str, *bits: str) -> None:
+        a, b, words = self.buffer.inputs
+        dtype, width, across = self.buffer.dtype, self.width, self.tile_vectors * self.width
+        code.fill_with_zeros(tile, code.literal(self.tile_rows * across * dtype.itemsize))
+        with code.loop(0, words.shape[1]) as word, code.loop(0, self.tile_rows) as row:
+            rest = Variable(
+                code.load(code.offset(bits[0], _WORD, linear(0, [row, word], words.strides)), _WORD)
+            )
+            with code.when(rest.get().differs(0)):
+                places = [
+                    code.offset(tile, dtype, linear(j, [row], [across]))
+                    for j in range(0, across, width)
+                ]
+                sums = [Variable(code.load(place, dtype, width)) for place in places]
+                numbers = code.offset(
+                    left, dtype, linear(0, [row, word], [a.strides[0], 64 * a.strides[1]])
+                )
+                panel = code.offset(right, dtype, linear(0, [word], [64 * b.strides[0]]))
+                code.label(top := code.fresh())
+                k = code.new(code.call("llvm.cttz.i64", "i64", [str(now := rest.get()), "i1 true"]))
+                number = code.load(code.offset(numbers, dtype, k * a.strides[1]), dtype).spread(
+                    width
+                )
+                vectors = code.offset(panel, dtype, k * b.strides[0])
+                for j, total in enumerate(sums):
+                    total.set(
+                        number.fma(
+                            code.load(code.offset(vectors, dtype, j * width), dtype, width),
+                            total.get(),
+                        )
+                    )
                 rest.set(now & (now - 1))
-                lowest = code.new(code.call("llvm.cttz.i64", "i64", [str(now), "i1 true"]), INDEX)
-                yield linear(lowest, [word], [64])
+                with code.when(rest.get().differs(0), then=top):
+                    pass
+                for place, total in zip(places, sums, strict=True):
+                    code.store(total.get(), place)
 
 
 class NonZeros(Head):

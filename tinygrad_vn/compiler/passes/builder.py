@@ -17,10 +17,14 @@ _CHEAP = {"add", "subtract", "multiply", "negative", "where", "cast"}
 
 
 class Builder:
-    """Collects buffers, each after its inputs."""
+    """Collects buffers, each after its inputs.
 
-    def __init__(self, target: Target) -> None:
-        self.target = target
+    Args:
+        skips_zeros: Whether a product may take 0 · inf as 0.
+    """
+
+    def __init__(self, target: Target, skips_zeros: bool) -> None:
+        self.target, self.skips_zeros = target, skips_zeros
         self.buffers: list[Buffer] = []
         self._known: dict[Any, Buffer] = {}
         self._computed = 0

@@ -274,6 +274,8 @@ class Graph:
         return self.add(Map, np.broadcast_shapes(*(x.shape for x in inputs)), dtype, inputs, ufunc)
 
     def cast(self, x: Node, dtype: Any) -> Node:
+        if type(x) is Constant and x.dtype.kind == "f" == np.dtype(dtype).kind and x.dtype != dtype:
+            return self.constant(x.data, dtype)
         return x if x.dtype == dtype else self.add(Cast, x.shape, dtype, [x])
 
     def broadcast(self, x: Node, shape: Shape) -> Node:

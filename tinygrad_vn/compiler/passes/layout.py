@@ -36,7 +36,9 @@ class Layout(Builder):
     def __init__(self, graph: g.Graph, processor: Processor, can_map: Callable[..., bool]) -> None:
         nodes = graph.live()
         single = any(node.dtype == np.float32 and not node.inputs for node in nodes if node.shape)
-        super().__init__(Target(processor, processor.vector_bytes // (4 if single else 8)))
+        super().__init__(
+            Target(processor, processor.vector_bytes // (4 if single else 8)), graph.loops
+        )
         self.views: dict[g.Node, View] = {}
         self.foreign: list[Buffer] = []
         self.updates: dict[Buffer, Buffer] = {}

@@ -54,8 +54,18 @@ def product(builder: Builder, a: View, b: View) -> View | None:
                 "map", vectors.shape, a.dtype, [vectors], function="cast", axis=last
             )
         vectors = turned
-    inputs, sparse, filled = [numbers, vectors], 1.0, 1 if stack else _filled(a)
-    if filled < 1 and not by_columns and min(m, k) >= 16 and n >= 3 * width and 1 in a.strides:
+    inputs, sparse, filled = (
+        [numbers, vectors],
+        1.0,
+        _filled(a) if builder.skips_zeros and not stack else 1,
+    )
+    if (
+        filled < 1
+        and not by_columns
+        and min(m, k) >= 16
+        and n >= (3 if filled < 0.5 else 8) * width
+        and 1 in a.strides
+    ):
         inputs.append(builder.add("nonzeros", (m, ceil_div(k, 64)), np.uint64, [a], axis=0))
         sparse = filled
     out = builder.add("matmul", shape, a.dtype, inputs, filled=sparse)
@@ -63,7 +73,11 @@ def product(builder: Builder, a: View, b: View) -> View | None:
 
 
 def _filled(x: View) -> float:
+    """About what share of the entries is not zero."""
     buffer = x.buffer
     while buffer.kind == "gather" or buffer.function in ("cast", "multiply"):  # Zeros stay so.
         buffer = buffer.inputs[0].buffer
+    if buffer.function in ("maximum", "where"):  # A relu, or its gradient.
+        last = buffer.inputs[-1].buffer
+        return 0.5 if last.is_literal and last.data == 0 else 1
     return buffer.filled if buffer.kind == "input" else 1
