@@ -6,7 +6,7 @@ from op_table import CASES, NAMES, sample
 
 import tinygrad_vn as tg
 from tinygrad_vn.compiler import Loop
-from tinygrad_vn.compiler.passes import layout
+from tinygrad_vn.compiler.passes import builder
 
 with_fixture = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 lengths = st.sampled_from([1, 2, 3, 5, 8, 16, 17, 31, 64, 70, 130])
@@ -151,7 +151,7 @@ def test_a_row_that_does_not_exist_is_refused():
 
 
 def test_a_step_too_long_to_compile_runs_eagerly(monkeypatch):
-    monkeypatch.setattr(layout, "_MOST_BUFFERS", 20)
+    monkeypatch.setattr(builder, "_MOST_BUFFERS", 20)
     w = tg.Value([0.5, 1.0])
 
     def step(x):
