@@ -7,7 +7,7 @@ import numpy as np
 from op_table import ROWS
 
 import tinygrad_vn as tg
-from tinygrad_vn.engine.dispatch import NUMPY_FUNCTIONS, name_of
+from tinygrad_vn.engine.dispatch import NUMPY_FUNCTIONS
 from tinygrad_vn.numpy_api import plain
 
 PAGE = (Path(__file__).parents[2] / "docs" / "numpy.md").read_text(encoding="utf-8")
@@ -26,8 +26,8 @@ def has_no_gradient(function):
 
 
 def names(gradient):
-    functions = [f for f in NUMPY_FUNCTIONS if not name_of(f).endswith(".outer")]
-    return sorted(name_of(f) for f in functions if has_no_gradient(f) != gradient)
+    functions = [f for f in NUMPY_FUNCTIONS if not numpy_name(f).endswith(".outer")]
+    return sorted(numpy_name(f) for f in functions if has_no_gradient(f) != gradient)
 
 
 def test_the_functions_with_derivatives_are_listed():

@@ -7,7 +7,7 @@ import pytest
 import scipy.special
 
 import tinygrad_vn as tg
-from tinygrad_vn.engine.dispatch import NUMPY_FUNCTIONS, name_of
+from tinygrad_vn.engine.dispatch import NUMPY_FUNCTIONS, numpy_name
 
 A = np.array([[2.0, 1.0], [1.0, 3.0]])
 
@@ -128,8 +128,8 @@ def test_signatures_are_numpys_own_with_some_parameters_left_out():
         for i, ours in enumerate(inspect.signature(meaning).parameters.values()):
             if ours.kind == ours.POSITIONAL_OR_KEYWORD:
                 named = theirs[i].kind == ours.kind
-                assert not named or ours.name == theirs[i].name, name_of(function)
+                assert not named or ours.name == theirs[i].name, numpy_name(function)
                 checked += 1
             elif ours.kind == ours.KEYWORD_ONLY and theirs[-1].kind != ours.VAR_KEYWORD:
-                assert ours.name in [parameter.name for parameter in theirs], name_of(function)
+                assert ours.name in [parameter.name for parameter in theirs], numpy_name(function)
     assert checked > 150

@@ -10,7 +10,7 @@ from hypothesis.extra import numpy as arrays
 
 import tinygrad_vn as tg
 from tinygrad_vn.engine import tree
-from tinygrad_vn.engine.dispatch import NUMPY_FUNCTIONS, name_of
+from tinygrad_vn.engine.dispatch import NUMPY_FUNCTIONS
 from tinygrad_vn.numpy_api import plain
 from tinygrad_vn.testing import gradcheck, strategies
 
@@ -205,10 +205,10 @@ def test_einsum_takes_any_subscripts(words, data):
     np.testing.assert_allclose(np.asarray(ours.data), expected, atol=1e-11, strict=True)
 
 
-OUTERS = [f for f in NUMPY_FUNCTIONS if name_of(f).endswith(".outer")]
+OUTERS = [f for f in NUMPY_FUNCTIONS if numpy_name(f).endswith(".outer")]
 
 
-@pytest.mark.parametrize("outer", OUTERS, ids=name_of)
+@pytest.mark.parametrize("outer", OUTERS, ids=numpy_name)
 def test_outer_pairs_every_entry_with_every_other(outer):
     a, b = abs(ARRAYS["M"]), abs(ARRAYS["v"])
     assert_same_trees(outer(tg.Value(a), b), outer(a, b))

@@ -15,7 +15,7 @@ from ..engine.value import Value
 from .cache import Cache, Report, compiling
 from .errors import TraceError, Uncompilable
 from .runtime.program import Program
-from .trace.guards import LARGEST_INTEGER, Checks, kind_of, name_of
+from .trace.guards import LARGEST_INTEGER, Checks, kind_of, subject
 from .trace.inputs import SMALL, Inputs, is_traceable
 from .trace.reads import Place, Reads
 from .trace.recording import Recording
@@ -121,7 +121,7 @@ class Compiled:
 
         # An integer that could not become an input needs a program for each of its values.
         pinned = any(isinstance(place, int) for place in self._inputs.pinned)
-        cause = f"`{name_of(changes[0])}`" if changes else "an integer argument" if pinned else None
+        cause = f"`{subject(changes[0])}`" if changes else "an integer argument" if pinned else None
         self._quick_tests.clear()
         try:
             return self._cache.add(key, record, cause, fixed)

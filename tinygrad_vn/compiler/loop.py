@@ -14,7 +14,7 @@ from .llvm.heads import ROWS_AHEAD
 from .passes.graph import Gather, Node
 from .passes.memory import Array
 from .runtime.program import Program
-from .trace.guards import name_of
+from .trace.guards import subject
 from .trace.reads import Reads
 from .trace.recording import Recording
 from .trace.tracer import Tracer
@@ -104,7 +104,7 @@ class Loop:
         if program is None or not program.holds():
             with compiling:
                 changes = program.checks.failures() if program else []
-                cause = f"`{name_of(changes[0])}`" if changes else None
+                cause = f"`{subject(changes[0])}`" if changes else None
                 record = partial(self._record, fixed, arrays, rows)
                 program = self._cache.add(key, record, cause, fixed)
         return program

@@ -37,11 +37,11 @@ class Dispatcher:
 
     def _dispatch(self, function: Any, args: Any, options: dict[str, Any]) -> Any:
         if function not in NUMPY_FUNCTIONS:
-            return self.apply_unknown(name_of(function), function, args, options)
+            return self.apply_unknown(numpy_name(function), function, args, options)
         try:
             return _call(function, args, options)
         except NotHonoured as argument:
-            name = f"{name_of(function)} with {argument}"
+            name = f"{numpy_name(function)} with {argument}"
         return self.apply_unknown(name, function, args, options)
 
     def apply_unknown(self, name: str, function: Any, args: Any, options: Any) -> Any:
@@ -53,7 +53,7 @@ class Dispatcher:
         )
 
 
-def name_of(function: Any) -> str:
+def numpy_name(function: Any) -> str:
     """The name that follows `np.`: "sin", "add.reduce" or "linalg.norm"."""
     if isinstance(function, np.ufunc):
         return function.__name__
@@ -83,7 +83,7 @@ def _call(function: Any, args: Any, options: dict[str, Any]) -> Any:
     for name in [name for name in given if name not in ours]:
         value, default = given.pop(name), theirs[name].default if name in theirs else None
         if name == "out" and value is not None:
-            raise TypeError(f"np.{name_of(function)} cannot write to out=; use what it returns")
+            raise TypeError(f"np.{numpy_name(function)} cannot write to out=; use what it returns")
         if type(value) is not type(default) or value != default:
             raise NotHonoured(f"{name}=" if name.isidentifier() else name)
     return meaning(*args[:count], **given)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..engine import tree
-from ..engine.dispatch import name_of
+from ..engine.dispatch import numpy_name
 from ..engine.op import Op
 from ..engine.operand import Operand
 from ..engine.value import Value
@@ -36,11 +36,11 @@ OF_SHAPE_AND_DTYPE: tuple[Any, ...] = (
 def _on_payloads(function: Any) -> Callable[..., Any]:
     def call(*args: Any, **options: Any) -> Any:
         if options.get("out") is not None:
-            raise TypeError(f"np.{name_of(function)} cannot write to out=; use what it returns")
+            raise TypeError(f"np.{numpy_name(function)} cannot write to out=; use what it returns")
         given, rebuild = tree.flatten((args, options))
         if not any(isinstance(x, Value) for x in given):
             other = next(x for x in given if isinstance(x, Operand))
-            return other.apply_unknown(name_of(function), function, args, options)
+            return other.apply_unknown(numpy_name(function), function, args, options)
         args, options = rebuild(map(payload, given))
         return function(*args, **options)
 

@@ -107,5 +107,5 @@ def _reading(place: Place) -> str:
     return "{0}." + place.key if simple else "getattr({0}, {1})"
 
 
-def name_of(about: Place | str) -> str:
+def subject(about: Place | str) -> str:
     return about if isinstance(about, str) else about.name

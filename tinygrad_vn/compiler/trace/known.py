@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.dispatch import NUMPY_FUNCTIONS, name_of
+from ...engine.dispatch import NUMPY_FUNCTIONS, numpy_name
 from ...engine.errors import PACKAGE
 
 # Objects that cannot change, and lead to nothing that can.
@@ -83,4 +83,4 @@ def has_fixed_shape(function: Any) -> bool:
     if isinstance(getattr(function, "__self__", function), np.ufunc):
         return True
     known = function in NUMPY_FUNCTIONS and function not in _SIZED_BY_DATA
-    return known or name_of(function) in _SIZED_BY_SHAPES
+    return known or numpy_name(function) in _SIZED_BY_SHAPES

@@ -18,7 +18,7 @@ from ..errors import TraceError, Uncompilable
 from ..passes.graph import Cell, Node
 from . import scans, sweeps
 from .bytecode import stopping_at
-from .guards import guard, name_of
+from .guards import guard, subject
 from .inputs import SMALL
 from .known import CONSTANTS
 from .reads import Place, Reads
@@ -206,7 +206,7 @@ class Recording(Watch):
                 returned = function()
             written = [place.name for place, tracer in swapped if place.get() is not tracer]
         if written or not self.holds():
-            changed = written or [*map(name_of, self.checks.failures())]
+            changed = written or [*map(subject, self.checks.failures())]
             raise Uncompilable(f"it changes `{next(iter(changed), 'something outside')}`", "setup")
         if self.graph.error:
             raise Uncompilable(f"it catches an error that may not recur ({self.graph.error})")

@@ -20,7 +20,7 @@ from ..errors import Uncompilable
 from ..passes import graph as g
 from ..passes.graph import Steps, is_native
 from .bytecode import stopping_at
-from .guards import guard, name_of
+from .guards import guard, subject
 from .reads import Reads
 from .tracer import Trace, Tracer
 
@@ -219,6 +219,6 @@ def _step(
     checks, unchanged = guard(reads, ()), watch_values()
     with stopping_at(reads.unknown, reads.files):
         result = body(carry, rows)
-    if changed := [f"`{name_of(x)}`" for x in checks.failures()] + ["a Value"] * (not unchanged()):
+    if changed := [f"`{subject(x)}`" for x in checks.failures()] + ["a Value"] * (not unchanged()):
         raise Uncompilable(f"the function of a scan changes {changed[0]}. Keep that in the carry")
     return result

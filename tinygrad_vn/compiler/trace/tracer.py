@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from ...engine import ops, pieces, tree
-from ...engine.dispatch import NUMPY_FUNCTIONS, name_of
+from ...engine.dispatch import NUMPY_FUNCTIONS, numpy_name
 from ...engine.errors import PACKAGE, anywhere, is_ours, users_frame, users_line
 from ...engine.op import Op
 from ...engine.operand import Operand
@@ -301,7 +301,7 @@ class Tracer(Operand):
             return lowering.FUNCTIONS[function](*args, **options)
         if function in NUMPY_FUNCTIONS:
             return super().__array_function__(function, types, args, options)
-        return self.apply_unknown(name_of(function), function, args, options)
+        return self.apply_unknown(numpy_name(function), function, args, options)
 
     def apply_unknown(self, name: str, function: Any, args: Any, options: Any) -> Any:
         settings = tree.flatten((args[1:], options))[0]  # An integer there may be a length.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..data import Array
-from .landscape import Landscape, Point
+from .landscape import Estimate, Landscape
 
 
 class Curvature:
@@ -26,11 +26,16 @@ class Curvature:
 
     h: Array
     of_rows: Any
-    point: Point
+    point: Estimate
     stride: int
 
     def __init__(
-        self, land: Landscape, point: Point, stride: int, damping: Array, last: "Curvature | None"
+        self,
+        land: Landscape,
+        point: Estimate,
+        stride: int,
+        damping: Array,
+        last: "Curvature | None",
     ) -> None:
         self.land, self.point, self.stride, self.damped = land, point, stride, damping.any()
         if last and last.point is point and last.stride == stride:
@@ -88,7 +93,7 @@ class Curvature:
         return step
 
     def trimmed(self, theta: Array) -> Array:
-        """Columns like θ's that give the same linear sums, with no part outside the basis."""
+        """Features like θ's that give the same linear sums, with no part outside the basis."""
         trimmed: Array = self.basis @ (self.basis.T @ (self.gram @ theta))
         return trimmed
 

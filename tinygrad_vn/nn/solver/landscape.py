@@ -13,10 +13,10 @@ from ...engine.value import Value
 from ..data import Array, Data
 from ..layers import ACTIVATIONS, Dense
 from ..objective import Objective
-from .columns import Columns
+from .features import Features
 
 
-class Point(NamedTuple):
+class Estimate(NamedTuple):
     """What is known of the loss at one θ."""
 
     theta: Array
@@ -34,7 +34,7 @@ class Landscape:
 
     def __init__(self, layer: Dense, objective: Objective, data: Data, size: int) -> None:
         self.layer, self.objective, self.data = layer, objective, data
-        self.columns = Columns(data.X, centred=layer.b.requires_grad)
+        self.columns = Features(data.X, centred=layer.b.requires_grad)
         self.free = np.repeat([layer.b.requires_grad, layer.w.requires_grad], [1, len(layer.w)])
         # A loss of the user's need not be a mean over rows, so it gets them all at once.
         self.size = min(size, 1 + 2**15 // layer.units) if objective.is_builtin else len(data.X)
@@ -64,7 +64,7 @@ class Landscape:
                 p.cast(old.dtype)
                 p.data = old.payload
 
-    def at(self, theta: Array, z: Array | None = None) -> Point:
+    def at(self, theta: Array, z: Array | None = None) -> Estimate:
         """The loss and its gradient. `z` stands in for the linear sums that θ gives."""
         z = self.columns.times(theta) if z is None else z
         by_z, figures = np.empty_like(z), np.zeros(len(self.objective.names))
@@ -75,14 +75,14 @@ class Landscape:
             by_penalty = np.vstack([self.layer.b.grad, self.layer.w.grad])
         by_penalty[1:] -= np.outer(self.columns.centre, by_penalty[0])
         gradient = self.columns.pull(by_z) + by_penalty
-        return Point(theta, figures[0], gradient, z, by_z, by_penalty, figures)
+        return Estimate(theta, figures[0], gradient, z, by_z, by_penalty, figures)
 
     def batches(self, stride: int = 1) -> list[slice]:
         """Every `stride`-th row, in batches."""
         span = self.size * stride
         return [slice(start, start + span, stride) for start in range(0, len(self.data.X), span)]
 
-    def bends(self, point: Point, rows: slice) -> Iterator[Array]:
+    def bends(self, point: Estimate, rows: slice) -> Iterator[Array]:
         """For each output c, the second derivatives ∂²L/∂z[i, c]∂z[i, :] of all `rows` i."""
         z = point.z[rows]
         with self._holding(point.theta), no_grad():
@@ -95,7 +95,7 @@ class Landscape:
             bend[:, c] = np.fmax(abs(bend[:, c]), least[:, c])
             yield bend
 
-    def penalty_bend(self, point: Point) -> Array:
+    def penalty_bend(self, point: Estimate) -> Array:
         """For each row of θ, the second derivative of what the loss adds for its size."""
         if self.objective.is_builtin:
             return np.zeros(len(point.theta))
@@ -115,7 +115,7 @@ class Landscape:
         settings = self.layer.activation, objective.loss, objective.reduction, objective.metrics
         return function(z, settings, share, y, *weights)
 
-    def is_balanced(self, point: Point, certain: Array) -> bool:
+    def is_balanced(self, point: Estimate, certain: Array) -> bool:
         """Whether the rows' pulls on each weight cancel, as they do at an optimum.
 
         This needs no curvature, which can mislead: a far outlier that is all but certain of its

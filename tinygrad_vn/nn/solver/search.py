@@ -12,7 +12,7 @@ import numpy as np
 from ...losses import mse
 from ..data import Array
 from .curvature import Curvature
-from .landscape import Landscape, Point
+from .landscape import Estimate, Landscape
 
 # The share of the loss that may be left to gain, and what will do where rounding allows no better.
 _GOAL, _ENOUGH = 1e-9, 1e-6
@@ -56,7 +56,7 @@ class Search:
             frozen = theta * ~land.free[:, None]
             self.point = land.at(frozen + self.first.trimmed(theta - frozen))
 
-    def _measure(self, point: Point, gain: float = 0) -> None:
+    def _measure(self, point: Estimate, gain: float = 0) -> None:
         """Measure the curvature, damped in proportion to `gain`, and plan when to do so again."""
         (rows, outputs), width = point.z.shape, len(point.theta)
         # A few hundred rows for each weight tell the curvature well, unless progress is slow.
@@ -80,7 +80,7 @@ class Search:
             self.moves.clear()
         self.due = self.steps + (whole if exact else shared) // step
 
-    def _is_measured(self, point: Point) -> bool:
+    def _is_measured(self, point: Estimate) -> bool:
         everywhere = self.land.objective.loss is mse  # A parabola bends alike at every point.
         return (everywhere or self.curvature.point is point) and not self.curvature.damped
 
@@ -100,7 +100,7 @@ class Search:
             step -= step.mean(axis=1, keepdims=True)  # What all classes share changes nothing.
         return step
 
-    def _expected_gain(self, point: Point) -> float:
+    def _expected_gain(self, point: Estimate) -> float:
         return float(np.vdot(point.gradient, self.curvature.solve(point.gradient))) / 2
 
     def _is_within(self, gap: float) -> bool:
@@ -152,7 +152,7 @@ class Search:
         return same or bool(self.land.at(theta).loss <= self.point.loss + gap)
 
 
-def line_search(land: Landscape, start: Point, step: Array) -> Point:
+def line_search(land: Landscape, start: Estimate, step: Array) -> Estimate:
     """A point along `step` that is lower than `start` and less steep, or else the best found."""
     slope, best = np.vdot(start.gradient, step), start
     short, length, long = 0.0, 1.0, np.inf

@@ -7,7 +7,7 @@ import numpy as np
 from ..data import Array, in_blocks
 
 
-class Columns:
+class Features:
     """The matrix A = [1, X − centre] of shape (m, n + 1), which is never made whole.
 
     A column far from zero, such as a date, would lose its digits in every sum, so its median is
