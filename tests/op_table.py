@@ -9,11 +9,13 @@ import numpy as np
 import tinygrad_vn as tg
 from tinygrad_vn import losses
 from tinygrad_vn.engine import activations, ops, pieces
+from tinygrad_vn.engine.windows import FOLD, WINDOWS, Slide
 from tinygrad_vn.numpy_api.linalg import COFACTORS
 from tinygrad_vn.numpy_api.reductions import KNOWN_ZERO
 
 PAIRS = [[(), ()], [(3,), ()], [(2, 3), (3,)], [(2, 1), (1, 3)]]
 SINGLES = [[()], [(3,)], [(2, 3)]]
+SLIDES = Slide(3, 2, before=1), Slide(4, 3, stride=2, after=1)
 CUBE = [[(2, 3, 2)]]
 VECTOR, MATRIX, SQUARES = [[(4,)]], [[(2, 3)]], [[(2, 2, 2)]]
 BROADCAST, VECTORS, MATRICES = [[(2, 1), (3,)]], [[(3,), (2,)]], [[(2, 2), (2, 2)]]
@@ -76,6 +78,9 @@ ROWS = [
     Row("tanh", np.tanh),
     Row("sigmoid", tg.sigmoid),
     Row("relu", tg.relu),
+    Row("leaky_relu", tg.leaky_relu),
+    Row("windows", lambda x: WINDOWS(x, axis=0, slides=SLIDES, fill=1.5), [[(3, 4, 2)]]),
+    Row("fold", lambda x: FOLD(x, axis=0, slides=SLIDES), [[(3, 2, 2, 3)]]),
     Row("softplus", tg.softplus),
     Row("gelu", tg.gelu),
     Row("softmax", tg.softmax, SINGLES[1:]),

@@ -5,7 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 from . import numpy_api as numpy_api
 from .engine import scalars as _scalars
-from .engine.activations import gelu, log_softmax, logsumexp, relu, sigmoid, softmax, softplus
+from .engine.activations import (
+    gelu,
+    leaky_relu,
+    log_softmax,
+    logsumexp,
+    relu,
+    sigmoid,
+    softmax,
+    softplus,
+)
 from .engine.anomaly import AnomalyError, detect_anomaly
 from .engine.mode import no_grad
 from .engine.op import Op
@@ -55,6 +64,7 @@ __all__ = [
     "jacobian",
     "jit",
     "jvp",
+    "leaky_relu",
     "load",
     "log_softmax",
     "logsumexp",

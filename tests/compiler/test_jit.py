@@ -2,6 +2,7 @@ import copy
 import dataclasses
 import pickle
 import re
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -374,3 +375,20 @@ def test_other_threads_see_real_numbers_while_a_call_is_recorded(monkeypatch):
     monkeypatch.setattr(Recording, "_finish", look)
     tg.jit(lambda: w.apply_in_place(np.add, 1.0))()
     assert (seen, w.data.tolist()) == ([[1, 2]], [2, 3])
+
+
+def test_a_numpy_integer_argument_may_change():
+    table = np.arange(5.0) * 10
+    f = tg.jit(lambda k, x: (table[k], x * k))
+    assert [f(k, 2.0) for k in np.arange(4)] == [(10 * k, 2 * k) for k in range(4)]
+
+
+@pytest.mark.parametrize("f", [np.real, np.conj, np.linalg.norm, np.var, lambda z: np.vdot(z, z)])
+def test_complex_numbers_on_the_way_keep_their_meaning(f):
+    def g(x):
+        return f(np.fft.fft(x))
+
+    x = np.array([[1.0, 2, 4], [3, 0, 1]])
+    with warnings.catch_warnings(action="ignore", category=tg.UncompiledWarning):
+        np.testing.assert_allclose(tg.jit(g)(x[0]), g(x[0]), strict=True)
+    np.testing.assert_allclose(tg.vmap(g)(x), [*map(g, x)], strict=True)

@@ -7,6 +7,7 @@ import tinygrad_vn as tg
 from tinygrad_vn.compiler.llvm.elementwise import TABLES
 from tinygrad_vn.compiler.trace import lowering
 from tinygrad_vn.engine import ops, pieces
+from tinygrad_vn.engine.windows import FOLD, WINDOWS, Slide
 from tinygrad_vn.nn import Dense, Dropout, Sequential
 from tinygrad_vn.nn.training import train_step
 
@@ -23,6 +24,8 @@ LOWERED = {
     ops.MAX: lambda x: x.max(1),
     ops.MIN: lambda x: x.min(),
     ops.MATMUL: lambda x: x @ x.T @ x[0],
+    WINDOWS: lambda x: WINDOWS(x, axis=0, slides=(Slide(20, 3, 2, 1), Slide(20, 2)), fill=1),
+    FOLD: lambda x: FOLD(x[:, :3], axis=0, slides=(Slide(22, 3),)),
     pieces.INDEX: lambda x: x[2:, 3],
     pieces.SCATTER: lambda x: pieces.SCATTER(x, indices=((slice(1, 21),),), shape=(30, 20)),
     pieces.STACK: lambda x: np.stack([x, x.T]),

@@ -144,6 +144,13 @@ def test_a_recurrent_network_trains_as_it_does_eagerly(rows):
         lambda x: tg.scan(lambda c, x: (c, [2.0, x > 0, c]), x[0], x),
         lambda x: tg.scan(lambda c, x: (c.__iadd__(x), c), np.zeros(3), x),
         lambda x: tg.scan(lambda c, x: (x, c), x[0], x[:1]),
+        lambda x: tg.scan(lambda c, x: (c + x, c), 0, (x > 0).astype(np.uint8)[:, 0]),
+        lambda x: tg.scan(lambda c, _: (c + np.stack([c[1], -9.8, x[0, 0]]), None), x[1], length=3),
+        lambda x: tg.scan(lambda c, y: (c, np.concatenate([y, x[0]])), 0.0, x),
+        lambda x: tg.scan(lambda c, _: ((c[0] * 2, c[1]), None), (x[0], x[1]), length=3)[0][1],
+        lambda x: tg.scan(
+            lambda c, y: ({"b": [y], "a": c["b"][0]}, None), {"a": x[0], "b": (x[1],)}, x
+        ),
         tg.grad(lambda x: tg.scan(lambda c, x: (x * x, None), np.ones(3), x)[0].sum()),
         tg.grad(lambda x: tg.scan(lambda c, _: (np.ones(3), c * c), x[0], length=3)[1].sum()),
         tg.grad(
@@ -236,3 +243,17 @@ def test_a_number_printed_after_a_scan_is_the_right_one(capsys):
     with pytest.warns(tg.UncompiledWarning, match="prints"):
         tg.jit(lambda x: print(tg.scan(lambda c, x: (c + x, None), 0.0, x)[0]))(np.ones(5))
     assert capsys.readouterr().out == "5.0\n"
+
+
+def test_a_loss_finds_the_logits_behind_the_last_carry():
+    def loss(z):
+        last = tg.scan(lambda c, x: (tg.sigmoid(x + c).reshape(1), None), tg.Value([0.0]), z)[0]
+        return tg.losses.binary_crossentropy(last, [0.0])
+
+    z = np.array([0, 50.0])
+    assert_close(compiled(tg.value_and_grad(loss), z), (50.5, np.array([0.25, 1])))
+
+
+def test_a_delay_line_of_length_one_has_an_empty_slice():
+    slope = tg.grad(lambda x: tg.scan(lambda c, _: (np.append(c[1:], c * 2), 0), x, length=2)[0][0])
+    assert compiled(slope, np.ones(1), calls=1).tolist() == [4]

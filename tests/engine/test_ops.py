@@ -11,12 +11,13 @@ from op_table import CASES, NAMES, ROWS, sample
 
 import tinygrad_vn as tg
 from tinygrad_vn import losses, numpy_api
-from tinygrad_vn.engine import activations, ops, pieces
+from tinygrad_vn.engine import activations, ops, pieces, windows
 from tinygrad_vn.testing import gradcheck
 
 MODULES = [
     ops,
     pieces,
+    windows,
     activations,
     losses,
     *(getattr(numpy_api, name) for name in numpy_api.__all__),

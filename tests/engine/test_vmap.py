@@ -68,6 +68,7 @@ def test_any_index_picks_and_scatters_as_it_does_for_one_sample(data):
     [
         lambda x: (np.argmax(x), np.argmin(x, 0, keepdims=True), np.argsort(x), (x > 0).any()),
         lambda x: (np.searchsorted([0.0, 1.0], x), np.isclose(x, 0.1, atol=1), np.fft.fft(x)),
+        lambda x: (np.argmax(a=x), np.any(x > 0, where=X[0] > 0)),
         lambda x: {"a": ~(x > 0) & (x < 1), "b": [2.0, x[np.argmax(x)]]},
     ],
 )

@@ -13,7 +13,7 @@ import pytest
 from model_state import assert_same_weights, blobs, state_of
 
 import tinygrad_vn as tg
-from tinygrad_vn import optim
+from tinygrad_vn import nn, optim
 from tinygrad_vn.nn import Dense, Dropout, EarlyStopping, Module, Rescale, Sequential, Standardize
 from tinygrad_vn.nn.layers import LAYERS
 from tinygrad_vn.nn.objective import LOSSES
@@ -23,10 +23,17 @@ X, Y = blobs(24)
 QUIET = {"verbose": False}
 
 
+def spatial():
+    images = [nn.Reshape((5, 1)), nn.Conv2D(2, 2, 1, "same", "tanh"), nn.BatchNormalization()]
+    images += [nn.MaxPooling2D((2, 1), 1), nn.AveragePooling2D((2, 1), 1), nn.Activation("tanh")]
+    sequences = [nn.Reshape((3, 2)), nn.SimpleRNN(2, return_sequences=True), nn.LSTM(3)]
+    return [*images, *sequences, nn.LayerNormalization()]
+
+
 def make(kind="sgd"):
     layers = [tg.nn.Flatten(), Rescale([1.0] * 4, 0.5), Standardize(), Dense(5, "tanh")]
-    layers += [Dropout(0.2), Dense(3, "softmax")]
-    assert {type(layer) for layer in layers} == set(LAYERS)
+    layers += [Dropout(0.2), *(spatial() if kind == "adam" else []), Dense(3, "softmax")]
+    assert kind != "adam" or {type(layer) for layer in layers} == set(LAYERS) - {nn.Embedding}
     options = {"momentum": 0.5} if kind == "sgd" else {}
     optimizer = optim.BY_NAME[kind](lr=0.05, schedule=optim.StepSchedule(every=3), **options)
     model = Sequential(layers, input_shape=4, seed=0, dtype="float64")
@@ -41,6 +48,7 @@ def other(name, x):
         "loss": LOSSES["mse"],
         "reduction": "sum",
         "metrics": ("mae",),
+        "return_sequences": x,  # The next layer would not fit the other shape.
     }
     if name in by_name:
         return by_name[name]
@@ -55,14 +63,14 @@ def other(name, x):
 
 def settings_of(kind):
     model = make(kind)
-    owners = (
-        {f"layers[{i}]": layer for i, layer in enumerate(model.layers)} if kind == "sgd" else {}
-    )
+    # Each kind of layer once: the spatial ones are in the model that Adam trains.
+    layers = {"sgd": range(6), "adam": range(5, len(model.layers) - 1)}.get(kind, ())
+    owners = {f"layers[{i}]": model.layers[i] for i in layers}
     owners |= {"optimizer": model.optimizer, "objective": model.objective}
     for path, owner in owners.items():
         settable = [k for k in dir(owner) if getattr(getattr(type(owner), k, 0), "fset", None)]
         for name in [*vars(owner), *settable]:
-            if name[0] != "_" and (kind == "sgd" or path == "optimizer"):
+            if name[0] != "_" and (kind == "sgd" or path != "objective"):
                 yield kind, path, name
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from op_table import ROWS
 
 import tinygrad_vn as tg
-from tinygrad_vn.engine.dispatch import NUMPY_FUNCTIONS
+from tinygrad_vn.engine.dispatch import NUMPY_FUNCTIONS, numpy_name
 from tinygrad_vn.numpy_api import plain
 
 PAGE = (Path(__file__).parents[2] / "docs" / "numpy.md").read_text(encoding="utf-8")

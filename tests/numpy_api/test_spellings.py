@@ -10,7 +10,7 @@ from hypothesis.extra import numpy as arrays
 
 import tinygrad_vn as tg
 from tinygrad_vn.engine import tree
-from tinygrad_vn.engine.dispatch import NUMPY_FUNCTIONS
+from tinygrad_vn.engine.dispatch import NUMPY_FUNCTIONS, numpy_name
 from tinygrad_vn.numpy_api import plain
 from tinygrad_vn.testing import gradcheck, strategies
 

@@ -8,6 +8,7 @@ import numpy as np
 from .op import Op
 from .operand import Axis, Operand, axes_of
 from .ops import EXP, SUM, WHERE, Shape, shape_of, spread
+from .payload import dtype_of
 
 
 @np.errstate(over="ignore")  # Far below zero, 1 / (1 + inf) is the right answer.
@@ -97,6 +98,13 @@ RELU = Op(
     formulas=[lambda out, x: x > 0],
     selects=[0],
 )
+LEAKY_RELU = Op(
+    "leaky_relu",
+    lambda x, slope=0.2: np.where(x > 0, x, slope * x),
+    lambda out, x, slope=0.2: np.where(x > 0, np.ones((), dtype_of(x)), slope),
+    scalar=lambda x, slope=0.2: x if x > 0 else slope * x,
+    formulas=[lambda out, x, slope=0.2: WHERE(x > 0, 1.0, slope)],
+)
 SOFTPLUS = Op(
     "softplus",
     lambda x: np.maximum(x, 0.0) + np.log1p(np.exp(-np.abs(x))),
@@ -137,6 +145,11 @@ def sigmoid(x: Any) -> Any:
 def relu(x: Any) -> Any:
     """max(x, 0) for each entry. The slope at 0 is 0."""
     return RELU(_real(x))
+
+
+def leaky_relu(x: Any, negative_slope: float = 0.2) -> Any:
+    """x where it is above 0, and `negative_slope` · x elsewhere."""
+    return LEAKY_RELU(_real(x), slope=float(negative_slope))
 
 
 def softplus(x: Any) -> Any:

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from . import ops, pieces, tree
+from .dispatch import has_complex
 from .errors import BadSample, is_ours
 from .mode import Watch, current
 from .op import Op
@@ -91,18 +92,27 @@ class Batched(Operand):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if any(getattr(x, "op_priority", 0) > self.op_priority for x in inputs):
             return NotImplemented
+        if ufunc is np.conjugate and has_complex(inputs):
+            return self.apply_unknown("conjugate", ufunc, inputs, options)
         return super().__array_ufunc__(ufunc, method, *inputs, **options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
         if any(getattr(kind, "op_priority", 0) > self.op_priority for kind in types):
             return NotImplemented
+        if has_complex(args):
+            return self.apply_unknown(function.__name__, function, args, options)
         return super().__array_function__(function, types, args, options)
 
     def apply_unknown(self, name: str, function: Any, args: Any, options: Any) -> Any:
         batch = _innermost(tree.flatten((args, options))[0])
         if isinstance(function, np.ufunc) and not function.signature and not options:
             stacks = function(*batch.aligned(args))
-        elif function in _DEFAULT_AXES and len(args) < 3 and batch.holds(args[0]):
+        elif (
+            function in _DEFAULT_AXES
+            and len(args) in (1, 2)
+            and not options.keys() - _AXIS_OPTIONS
+            and batch.holds(args[0])
+        ):
             stacks = _along(function, *args, **options)
         else:
             stacks = _one_by_one(batch, function, args, options)
@@ -134,8 +144,9 @@ class Batched(Operand):
     def item(self, *_: Any, **__: Any) -> NoReturn:
         raise TypeError(
             "under vmap this stands for every sample, so it is no plain number or array. Write "
-            "np.exp(v) for math.exp(v), np.stack([a, b]) for np.array([a, b]), and "
-            "tg.Value(table, requires_grad=False)[i] for table[i]."
+            "np.exp(v) for math.exp(v), np.stack([a, b]) for np.array([a, b]), "
+            "tg.Value(table, requires_grad=False)[i] for table[i], i == np.arange(n) for one_hot, "
+            "and model(x) for predict. A count or a shift must be the same for all samples."
         )
 
     __float__ = __int__ = __index__ = __array__ = tolist = item
@@ -196,6 +207,7 @@ def _along(function: Any, x: Batched, *axis: Any, **options: Any) -> Any:
     return function(x.stack, tuple(axes) if np.ndim(chosen) else axes[0], **options)
 
 
+_AXIS_OPTIONS = {"axis", "keepdims", "kind", "stable"}
 _DEFAULT_AXES: dict[Any, int | None] = {np.argsort: -1} | dict.fromkeys(
     (np.argmax, np.argmin, np.any, np.all, np.count_nonzero)
 )

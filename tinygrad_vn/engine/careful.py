@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from . import ops
-from .activations import GELU, RELU, SIGMOID, SOFTMAX, SOFTPLUS, TANH
+from .activations import GELU, LEAKY_RELU, RELU, SIGMOID, SOFTMAX, SOFTPLUS, TANH
 from .errors import is_ours
 from .mode import Watch, current, recording
 from .op import Call, Op
@@ -76,7 +76,7 @@ class CarefulPass:
         while stack:
             x = stack.pop()
             if _is_tracked(x) and x not in found and x not in self._tame and (call := x.call):
-                if x in self._wild or not (call.op.linear or call.op in _NO_POLES):
+                if x in self._wild or not _has_no_pole(call):
                     self._wild |= found
                     return False
                 found.add(x)
@@ -96,6 +96,17 @@ class CarefulPass:
 
 
 _NO_POLES = {ops.MULTIPLY, ops.MATMUL, WHERE, SIGMOID, TANH, RELU, GELU, SOFTPLUS, SOFTMAX}
+_NO_POLES |= {LEAKY_RELU, ops.MAX, ops.MIN}
+
+
+def _has_no_pole(call: Call) -> bool:
+    """Besides ops that never have one, there is a normalisation's 1 / √(variance + ε)."""
+    if call.op is ops.DIVIDE and _is_tracked(divisor := call.inputs[1]) and divisor.op is ops.SQRT:
+        call = divisor.call
+    if call.op is ops.SQRT and _is_tracked(x := call.inputs[0]) and x.op is ops.ADD:
+        (squares, other), epsilon = x.call.inputs, x.call.seen[2]
+        return other is None and type(epsilon) is float and epsilon > 0 and _is_of_squares(squares)
+    return call.op.linear or call.op in _NO_POLES or _is_power(call, 2)
 
 
 def _is_tracked(x: Any) -> bool:
@@ -170,9 +181,11 @@ def _is_length(call: Call) -> bool:
 
 def _is_root_of_squares(call: Call) -> bool:
     """Whether this is √(a² + b² + …), however the sum was written."""
-    if call.op is not ops.SQRT and not _is_power(call, 0.5):
-        return False
-    terms, met = [call.inputs[0]], set()
+    return (call.op is ops.SQRT or _is_power(call, 0.5)) and _is_of_squares(call.inputs[0])
+
+
+def _is_of_squares(total: Any) -> bool:
+    terms, met = [total], set()
     while terms:
         term = terms.pop()
         if not _is_tracked(term) or (inner := term.call) is None:

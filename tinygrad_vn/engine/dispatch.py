@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from . import tree
 from .op import Op
 
 # NumPy function → what it means on operands. The `numpy_api` package fills this.
@@ -51,6 +52,11 @@ class Dispatcher:
             f"{prefix}{name} has no derivative here. Pass `value.data` if you need no gradient "
             "through it, or define it with tg.Op."
         )
+
+
+def has_complex(args: Any) -> bool:
+    """The meanings are written for real numbers. A value holds no others, but an operand may."""
+    return any(getattr(getattr(x, "dtype", None), "kind", "") == "c" for x in tree.flatten(args)[0])
 
 
 def numpy_name(function: Any) -> str:

@@ -10,7 +10,7 @@ from . import tree
 from .mode import current
 from .operand import Operand
 from .ops import shape_of
-from .payload import FLOAT32, constant, dtype_of, is_number
+from .payload import constant, is_number
 from .pieces import STACK
 
 _READY = int | float | np.generic | np.ndarray | Operand
@@ -20,7 +20,8 @@ class Body:
     """The function of a scan, as one from flat lists to flat lists. It checks what comes back."""
 
     def __init__(self, f: Callable[..., Any], init: Any, xs: Any) -> None:
-        self.f, self._nesting = f, tree.nesting_of(init)
+        self.f, self._model = f, tree.each(lambda _: None, init)
+        self._nesting = tree.nesting_of(self._model)
         self.init, self.like_carry = _present(init)
         self.xs, self._like_x = _present(xs)
         self._first: Any = None  # The nesting and the shapes of the first `y`.
@@ -32,11 +33,11 @@ class Body:
                 "the function of a scan must return a pair (carry, y). With no y, return "
                 "(carry, None)."
             )
-        new, like_new = _present(returned[0])
+        new, like_new = _present(nested := _arranged(returned[0], self._model))
         shapes = [*map(shape_of, new)]
-        if tree.nesting_of(returned[0]) != self._nesting or shapes != [*map(shape_of, carry)]:
+        if tree.nesting_of(nested) != self._nesting or shapes != [*map(shape_of, carry)]:
             raise ValueError(
-                f"the carry of a scan must keep its shape, but it went in as "
+                f"the carry of a scan must keep its shape and nesting, but it went in as "
                 f"{self.like_carry(map(shape_of, carry))} and came out as {like_new(shapes)}"
             )
         y, self.like_y = _present(returned[1])
@@ -48,6 +49,15 @@ class Body:
                 "must give the same shapes."
             )
         return new, y
+
+
+def _arranged(x: Any, model: Any) -> Any:
+    """`x` with the order of keys of `model`, and with its kind of sequence."""
+    if isinstance(model, dict) and isinstance(x, dict) and x.keys() == model.keys():
+        return {key: _arranged(x[key], branch) for key, branch in model.items()}
+    if isinstance(model, list | tuple) and isinstance(x, list | tuple) and len(x) == len(model):
+        return getattr(model, "_make", type(model))(map(_arranged, x, model))
+    return x
 
 
 def _present(nested: Any) -> tuple[list[Any], Callable[..., Any]]:
@@ -122,6 +132,11 @@ def _step_by_step(body: Body, length: int) -> tuple[list[Any], list[Any]]:
 
 def _stacked(rows: Sequence[Any]) -> Any:
     """A Python number among the rows, such as a first carry of 0.0, takes the others' precision."""
-    stack, numbers = STACK(*rows, axis=0), (getattr(x, "payload", x) for x in rows)
-    single = {dtype_of(x) for x in numbers if not is_number(x)} == {FLOAT32}
-    return stack.astype(FLOAT32, copy=False) if single else stack
+    stack, payloads = STACK(*rows, axis=0), (getattr(x, "payload", x) for x in rows)
+    kinds = {(type(kind), kind): kind for kind in map(_promoting, payloads)}
+    return stack.astype(np.result_type(*kinds.values()), copy=False)
+
+
+def _promoting(x: Any) -> Any:
+    """What stands for `x` in `np.result_type`: its dtype, or for a Python number a zero like it."""
+    return np.dtype(getattr(x, "dtype", type(x))).type(0).item() if is_number(x) else x.dtype

@@ -2,7 +2,23 @@
 
 from .callbacks import Callback, EarlyStopping
 from .divergence import DivergenceError
-from .layers import Dense, Dropout, Flatten, Rescale, Standardize
+from .layers import (
+    LSTM,
+    Activation,
+    AveragePooling2D,
+    BatchNormalization,
+    Conv2D,
+    Dense,
+    Dropout,
+    Embedding,
+    Flatten,
+    LayerNormalization,
+    MaxPooling2D,
+    Rescale,
+    Reshape,
+    SimpleRNN,
+    Standardize,
+)
 from .linear import ConvergenceWarning, LinearRegression, LogisticRegression, SoftmaxRegression
 from .loading import load
 from .mlp import MLP
@@ -10,19 +26,29 @@ from .module import Module
 from .sequential import Sequential
 
 __all__ = [
+    "LSTM",
     "MLP",
+    "Activation",
+    "AveragePooling2D",
+    "BatchNormalization",
     "Callback",
+    "Conv2D",
     "ConvergenceWarning",
     "Dense",
     "DivergenceError",
     "Dropout",
     "EarlyStopping",
+    "Embedding",
     "Flatten",
+    "LayerNormalization",
     "LinearRegression",
     "LogisticRegression",
+    "MaxPooling2D",
     "Module",
     "Rescale",
+    "Reshape",
     "Sequential",
+    "SimpleRNN",
     "SoftmaxRegression",
     "Standardize",
     "load",

@@ -12,7 +12,7 @@ from ..chain_rule import networks as networks
 from ..chain_rule.networks import Layer, Network, Trial
 from ..engine.mode import recording
 from ..engine.value import Value
-from .layers import ACTIVATIONS, LAYERS, Dense, Dropout, weights_of
+from .layers import ACTIVATIONS, LAYERS, Activation, BatchNormalization, Dense, Dropout, weights_of
 from .module import Module, training_mode
 from .state import Snapshot
 
@@ -27,17 +27,26 @@ def network_of(model: Any) -> Network:
 
 
 def _record(layer: Module, shape: Any) -> Layer:
-    name, dense = type(layer).__name__, isinstance(layer, Dense)
-    activation: Any = layer.activation if isinstance(layer, Dense) else None
+    name, known = type(layer).__name__, type(layer) in LAYERS
+    activation: Any = (
+        getattr(layer, "activation", None) if known or isinstance(layer, Dense) else None
+    )
+    shown = activation and str(getattr(activation, "__name__", activation))
+    mixes = isinstance(layer, BatchNormalization) or (activation or "linear") not in ACTIVATIONS
     return Layer(
         name=name,
-        title=f"{name} {layer.rate:g}" if isinstance(layer, Dropout) else name,
+        title=f"{name} {layer.rate:g}"
+        if isinstance(layer, Dropout)
+        else shown
+        if isinstance(layer, Activation)
+        else name,
         shape=shape,
         tensors=weights_of(layer),
-        activation=str(getattr(activation, "__name__", activation)) if dense else None,
+        activation=shown,
+        is_dense=isinstance(layer, Dense),
         is_wired=type(layer).forward is Dense.forward,
-        is_known=type(layer) in LAYERS,
-        keeps_rows_apart=type(layer) in LAYERS and (not dense or activation in ACTIVATIONS),
+        is_known=known,
+        keeps_rows_apart=known and not mixes,
     )
 
 

@@ -7,8 +7,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from .data import Array
-from .layers import Dense, Flatten, Rescale, Standardize, sample_shape
-from .module import Module, is_builtin
+from .layers import Dense, Layer, sample_shape
+from .module import Module
 
 _SPARE = 2**24  # Entries that any file may ask for, beyond those that it holds.
 
@@ -22,19 +22,13 @@ def require_room(
     weights, largest = 0, math.prod(shape)
     if not layers:  # A linear model makes its layer from the file.
         layers = [Dense(max(1, np.size(arrays.get("layers.0.b", 0))))]
-    met: set[int] = set()
+    met, known = set[int](), True
     for layer in layers:
-        if isinstance(layer, Dense):
-            weights += 0 if id(layer) in met else shape[-1] * layer.units
-            shape = (*shape[:-1], layer.units)
-        elif isinstance(layer, Standardize):
-            weights += 2 * math.prod(shape)
-        elif isinstance(layer, Flatten):
-            shape = (math.prod(shape),)
-        elif isinstance(layer, Rescale):
-            shape = (*shape[:-1], max(shape[-1], np.size(layer.scale), np.size(layer.offset)))
-        elif not is_builtin(layer):
-            shape = (1,)  # What the user's layer gives is not known before it runs.
+        if isinstance(layer, Layer):
+            weights += 0 if id(layer) in met else layer._entries(shape)
+            shape = layer._shape_after(shape) if known or isinstance(layer, Dense) else shape
+        else:  # What the user's layer gives is not known before it runs.
+            shape, known = (1,), False
         met.add(id(layer))
         largest = max(largest, math.prod(shape))
     if max(weights, largest) > most:

@@ -74,13 +74,8 @@ class Module:
     def __call__(self, x: Any) -> Value:
         x = x if isinstance(x, Value) else Value(x, label="x", requires_grad=False)
         if first := not self._built:
-            differs_each_time("builds a layer")
-            dtype, rng = _builder.get() or (x.dtype, np.random.default_rng())
-            self.build(x.shape[1:] or x.shape, rng)
-            for value in self.named_values().values():
-                if value.requires_grad:
-                    value.cast(dtype)
-            self._built, state = True, self._constants()
+            self._build_once(x.shape[1:] or x.shape, x.dtype)
+            state = self._constants()
         out = self.forward(x)
         if first:
             self._scratch = self._constants() - state
@@ -89,6 +84,15 @@ class Module:
                 f"{type(self).__name__}.forward must return a Value, not {type(out).__name__}"
             )
         return out
+
+    def _build_once(self, input_shape: Shape, dtype: Any) -> None:
+        if not self._built:
+            differs_each_time("builds a layer")
+            dtype, rng = _builder.get() or (dtype, np.random.default_rng())
+            self.build(input_shape, rng)
+            for value in Module.parameters(self):
+                value.cast(dtype)
+            self._built = True
 
     def _constants(self) -> set[str]:
         return {k for k, v in vars(self).items() if isinstance(v, Value) and not v.requires_grad}

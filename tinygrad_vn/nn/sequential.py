@@ -5,7 +5,7 @@ import secrets
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import takewhile
+from itertools import accumulate, takewhile
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -25,7 +25,7 @@ from .batches import Batches
 from .callbacks import Callback, as_callback
 from .data import Array, Data, as_numbers, batch_shape, column_names, in_blocks
 from .divergence import DivergenceError, likely_cause
-from .layers import Dense, Standardize, sample_shape, weights_of
+from .layers import Layer, Rescale, Standardize, arrays_of, sample_shape, shape_after, weights_of
 from .module import Module, building, training_mode
 from .objective import Objective, class_numbers, encode
 from .state import Snapshot, undone_on_error
@@ -131,9 +131,11 @@ class Sequential(Module):
         with undone_on_error(layers[keep:]):
             shapes = self._built_shapes(layers, keep, shape) if shape else []
         self.layers, self.input_shape = layers, shape
-        for position, layer in enumerate(self.weighted_layers(), 1):
-            if isinstance(layer, Dense):
-                layer.set_place(position, self._output_label if layer is layers[-1] else None)
+        for layer, position in zip(
+            layers, accumulate(bool(weights_of(x)) for x in layers), strict=True
+        ):
+            if isinstance(layer, Layer):
+                layer.set_place(int(position), self._output_label if layer is layers[-1] else None)
         self._kept.clear()
         self._shapes = shapes  # Last, since other threads take this to mean that all is ready.
 
@@ -147,6 +149,10 @@ class Sequential(Module):
                 )
             builder = building(self.dtype, np.random.default_rng([self.seed, 0, i]))
             with no_grad(), training_mode(False), builder, np.errstate(all="ignore"):
+                if known := shape_after(layer, shape):
+                    layer._build_once(shape, self.dtype)
+                    shapes.append(known)
+                    continue
                 shapes.append(
                     layer(blank := Value.wrap(np.zeros((2, *shape), self.dtype))).shape[1:]
                 )
@@ -187,26 +193,29 @@ class Sequential(Module):
         """The layers that have weights. A weight's name counts these, from 1."""
         return [layer for layer in self.layers if weights_of(layer)]
 
+    def _named(self, parts: Callable[[Module], dict[str, Value]]) -> Weights:
+        layers = enumerate(self.weighted_layers(), 1)
+        return Weights({f"{k}{i}": w for i, layer in layers for k, w in parts(layer).items()})
+
     @property
     def weights(self) -> Weights:
         """Every single weight by name, to read or assign: `model.weights["w2_1_3"] = 0.5`."""
-        layers = enumerate(self.weighted_layers(), 1)
-        return Weights({f"{k}{i}": w for i, layer in layers for k, w in weights_of(layer).items()})
+        return self._named(weights_of)
 
     def get_weights(self) -> list[Array]:
-        """Copies of the weights: for each layer the (inputs, units) matrix, then the bias."""
+        """Copies of the weights in Keras's order: for a dense layer the matrix, then the bias."""
         self._require_built()
-        return [np.array(value.payload) for value in self.weights.tensors.values()]
+        return [np.array(value.payload) for value in self._named(arrays_of).tensors.values()]
 
     def set_weights(self, arrays: Sequence[Any]) -> None:
         """Set all weights, given as `get_weights` gives them. If one does not fit, none is set."""
         self._require_built()
-        self.weights.assign(arrays)
+        self._named(arrays_of).assign(arrays)
 
     def count_params(self) -> int:
-        """The number of single weights, biases included."""
+        """The number of entries in all that `get_weights` gives."""
         self._require_built()
-        return sum(value.size for value in set(self.weights.tensors.values()))
+        return sum(value.size for value in set(self._named(arrays_of).tensors.values()))
 
     # The forward pass.
 
@@ -344,8 +353,18 @@ class Sequential(Module):
         return rows_of.in_order(X, self.feature_names)
 
     def _features(self, X: Any) -> tuple[Array, bool]:
-        rows, single = rows_of.features(self._in_fitted_order(X), self.input_shape, self.dtype)
+        rows, single = self._samples(X)
         self.build(rows.shape[1:])
+        return rows, single
+
+    def _samples(self, X: Any) -> tuple[Array, bool]:
+        """Checked rows, and whether `X` was one bare sample."""
+        rows, single = rows_of.features(self._in_fitted_order(X), self.input_shape, self.dtype)
+        # Images keep their shape when they are scaled, but word numbers are no longer the same.
+        scaling = Rescale | Standardize if rows.ndim == 4 else ()
+        first = next((layer for layer in self.layers if not isinstance(layer, scaling)), None)
+        if isinstance(first, Layer):
+            first._check_data(rows)
         return rows, single
 
     def _checked(
@@ -353,7 +372,7 @@ class Sequential(Module):
     ) -> tuple[Data, Array | None]:
         """Checked rows, and the class labels: `classes`, or else those in `y`."""
         objective = self._objective
-        rows, single = rows_of.features(self._in_fitted_order(X), self.input_shape, self.dtype)
+        rows, single = self._samples(X)
         given = rows_of.targets(y, len(rows), single)
         weights = rows_of.row_weights(sample_weight, len(rows), self.dtype)
         if learning and not self._shapes:
@@ -512,7 +531,8 @@ class Sequential(Module):
         self,
         x: Any,
         y: Any,
-        weight: str,
+        weight: str | Value,
+        index: Any = None,
         *,
         top: int = 5,
         lang: str = "en",
@@ -527,15 +547,16 @@ class Sequential(Module):
 
         Args:
             weight: "w2_1_3" is layer 2, from node 1 to node 3. Also "b1_3", and "theta_1".
+                Or a layer's tensor, with the `index` of an entry, counted from 0.
             lr: The rate in the update line. By default the optimiser's, if that is plain SGD.
             training: Turn dropout on.
         """
         from .describe import networks, trial
 
         options = {"top": top, "lang": lang, "digits": digits, "detail": detail}
-        self.weights.find(weight)
+        name = self.weights.identify(weight, index)
         with trial(self, x, y, training) as batch:
-            return networks.explain(batch, weight, lr, **options)
+            return networks.explain(batch, name, lr, **options)
 
     def explore(
         self,

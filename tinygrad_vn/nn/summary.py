@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ..engine.ops import Shape
-from .layers import weights_of
+from .layers import arrays_of
 from .module import Module
 
 
@@ -13,7 +13,7 @@ def table(layers: Sequence[Module], shapes: Sequence[Shape], total: int) -> str:
     for layer, shape in zip(layers, shapes, strict=True):
         activation = getattr(layer, "activation", "")
         name = getattr(activation, "__name__", str(activation))
-        count = sum(value.size for value in weights_of(layer).values())
+        count = sum(value.size for value in arrays_of(layer).values())
         rows.append(
             (type(layer).__name__, name, f"({', '.join(map(str, ['m', *shape]))})", f"{count:,}")
         )

@@ -48,6 +48,28 @@ class Weights(Mapping[str, float]):
                 return alias
         return _name(stem, index)
 
+    def identify(self, weight: str | Value, index: Any) -> str:
+        """The name of a weight that is given by name, or as a tensor and an index from 0."""
+        if isinstance(weight, Value):
+            stem = next((stem for stem, value in self.tensors.items() if value is weight), None)
+            if stem is None:
+                raise UnknownWeight("that Value is none of this model's weights")
+            entry = (0,) * weight.ndim if index is None and weight.size == 1 else index
+            parts = np.ravel(entry).tolist()
+            if len(parts) != weight.ndim or not all(
+                type(i) is int and -n <= i < n for i, n in zip(parts, weight.shape, strict=True)
+            ):
+                raise UnknownWeight(
+                    f"{stem} has shape {weight.shape}, and no entry index={index!r}"
+                )
+            return self.name_of(
+                stem, tuple(i % n for i, n in zip(parts, weight.shape, strict=True))
+            )
+        if index is not None:
+            raise TypeError(f"the name {weight!r} says which entry is meant, so leave out index")
+        self.find(weight)
+        return weight
+
     def assign(self, arrays: Sequence[Any]) -> None:
         """Set each of `tensors` in turn. If one array does not fit, none is set."""
         tensors = self.tensors

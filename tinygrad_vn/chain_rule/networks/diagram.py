@@ -31,8 +31,8 @@ def _columns(network: Network, words: Words) -> list[Column]:
             captions.append(f"→ {layer.title}")
             continue
         position, size = len(columns), math.prod(layer.shape)
-        captions = [words("layer", n=position), layer.activation or layer.name, *counted(size)]
-        if not layer.activation or len(layer.shape) > 1:
+        captions = [words("layer", n=position), layer.kind, *counted(size)]
+        if not layer.is_dense or len(layer.shape) > 1:
             columns.append(Column(captions, size))
             continue
         symbol = f"{'z' if layer.activation == 'linear' else 'a'}⁽{superscript(position)}⁾"
@@ -52,6 +52,6 @@ def _highlight(network: Network, name: str) -> Highlight:
         for position, layer in enumerate(network.weighted, 1)
         if any(value is own for own in layer.tensors.values())
     )
-    source, target = (None, *index)[-2:] if layer.activation else (None, None)
+    source, target = (None, *index)[-2:] if layer.is_dense else (None, None)
     symbol, weight = weight_symbols(network)[value](index), np.asarray(value.payload)[index]
     return Highlight(symbol, float(weight), position, source, target)

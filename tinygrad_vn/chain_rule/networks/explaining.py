@@ -15,6 +15,7 @@ from ..paths.links import require_room
 from .records import Network, Trial
 
 _FEW_ROWS = 16
+_GREEK = {"gamma": "γ", "beta": "β"}
 
 
 def explain(trial: Trial, name: str, lr: float | None, **options: Any) -> explanation.Explanation:
@@ -57,5 +58,7 @@ def weight_symbols(network: Network) -> dict[Value, Callable[[Shape], str]]:
     found: dict[Value, Callable[[Shape], str]] = {}
     for position, layer in enumerate(network.weighted, 1):
         for name, value in layer.tensors.items():
-            found.setdefault(value, symbols(f"{name}⁽{superscript(position)}⁾", value.shape))
+            found.setdefault(
+                value, symbols(f"{_GREEK.get(name, name)}⁽{superscript(position)}⁾", value.shape)
+            )
     return found

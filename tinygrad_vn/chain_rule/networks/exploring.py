@@ -197,11 +197,7 @@ class _Stage:
     def _captions(self, column: Tier, words: Words) -> list[str]:
         return [
             self._title(column, words),
-            *(
-                [column.layer.activation or column.layer.name]
-                if column.layer and column.tensors
-                else []
-            ),
+            *([column.layer.kind] if column.layer and column.tensors else []),
             *([words("nodes", n=column.size)] if column.size > 1 else []),
             *(f"→ {layer.title}" for layer in column.followers),
         ]

@@ -93,7 +93,7 @@ def gradient_flow(trial: Trial, lang: str) -> GradientFlow:
         of_weights = [gradients.get(w, np.zeros(w.shape)) for w in layer.tensors.values()]
         row = LayerFlow(
             position,
-            layer.activation or layer.name,
+            layer.kind,
             float(out.mean()),
             float(out.std()),
             _flat_share(layer.output) if layer.activation else None,

@@ -50,7 +50,7 @@ class Tier:
 
     @property
     def is_dense(self) -> bool:
-        return bool(self.layer and self.layer.activation)
+        return bool(self.layer and self.layer.is_dense)
 
     @property
     def passed_on(self) -> Value | None:

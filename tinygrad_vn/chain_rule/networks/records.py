@@ -16,12 +16,20 @@ class Layer:
     title: str  # The name with its main setting, as in "Dropout 0.2".
     shape: Shape  # Of its output for one sample.
     tensors: dict[str, Value]  # Its weights.
-    activation: str | None  # None unless it is a dense layer.
+    activation: str | None  # None if it has none, or is the user's own.
+    is_dense: bool
     is_wired: bool  # Whether it computes activation(x @ w + b), so that each weight is a line.
     is_known: bool  # Whether its class is the library's.
     keeps_rows_apart: bool
     input: Value | None = None  # None if the model has not called it.
     output: Value | None = None
+
+    @property
+    def kind(self) -> str:
+        """What a column or a row of a table calls it: "relu" if it is dense, or "Conv2D relu"."""
+        if self.is_dense or self.activation in (None, "linear"):
+            return self.activation if self.is_dense and self.activation else self.name
+        return f"{self.name} {self.activation}"
 
 
 class WeightNames(Protocol):

@@ -14,47 +14,50 @@ from ..passes.buffers import Buffer
 from ..passes.target import Target, ceil_div
 from .access import Memory
 from .elementwise import TABLES
-from .ir import INDEX, Function, Index, Reg, Variable, linear, unravel
+from .ir import INDEX, Function, Index, Reg, Variable, linear
 
 ROWS_AHEAD = 4  # Rows are fetched this far ahead, so the list of them needs as many spare entries.
+_ENOUGH = 32  # Vectors in a tile, to repay the divisions that find its indices.
 _BLOCK, _FLOAT64 = 16, np.dtype(np.float64)
 
 
 class Head:
     """The tiling of a kernel with only elementwise buffers, and the base of the other kinds."""
 
-    by_matrices = False  # Whether a tile must lie within one matrix of a stack.
-
     def __init__(self, buffer: Buffer, target: Target) -> None:
         self.buffer, self.target = buffer, target
         self.length = buffer.shape[buffer.axis] if buffer.shape else 1
         self.width = target.width(self.length)
-        self.stack = math.prod(buffer.shape[:-2]) if self.by_matrices else 1
-        self.rows = math.prod(buffer.shape) // self.length // self.stack
         self.vectors = ceil_div(self.length, self.width)
+        # The other axes: a tile has one index along `front`, all along `middle`, and some rows.
+        *self.front, self.rows = [n for i, n in enumerate(buffer.shape) if i != buffer.axis] or [1]
+        self.middle: list[int] = []
         self.tile_rows, self.tile_vectors = self.tile_shape()
+        if self.front and self.vectors < _ENOUGH and not isinstance(self, Tiled):
+            self.tile_rows, self.tile_vectors = (
+                min(self.rows, _ENOUGH // self.vectors),
+                self.vectors,
+            )
+            while (
+                self.front[1:] and math.prod(self.middle) * self.rows * self.vectors < _ENOUGH // 2
+            ):
+                self.middle.insert(0, self.front.pop())
 
     def tile_shape(self) -> tuple[int, int]:
         return 1, min(self.vectors, 256)
 
-    def position(self, row: Index, vector: Index) -> list[Index]:
-        """The indices of the first entry of this vector. Rows count on through the stack."""
-        shape, axis = self.buffer.shape, self.buffer.axis
-        at = unravel(row, [n for i, n in enumerate(shape) if i != axis])
-        if shape:
-            at.insert(axis, linear(0, [vector], [self.width]))
+    def position(self, front: Sequence[Index], row: Index, vector: Index) -> list[Index]:
+        """The indices of the first entry of this vector."""
+        at = [*front, row][: max(0, len(self.buffer.shape) - 1)]
+        if self.buffer.shape:
+            at.insert(self.buffer.axis, linear(0, [vector], [self.width]))
         return at
-
-    def in_stack(self, row: Index) -> tuple[list[Index], Index]:
-        """The indices of the matrix that has this row, and the row's number in it."""
-        *front, within = unravel(row, [*self.buffer.shape[:-2], self.rows])
-        return front, within
 
     def cost(self) -> float:
         """Rough cycles for each vector of the result."""
         return 0
 
-    def begin_tile(self, memory: Memory, row: Index, vector: Index) -> None:
+    def begin_tile(self, memory: Memory, front: list[Index], row: Index, vector: Index) -> None:
         """Do the work that the tile with this first row and vector shares."""
 
     def value(self, memory: Memory, row: Index, vector: Index, at: list[Index]) -> Reg:
@@ -64,8 +67,6 @@ class Head:
 
 class Tiled(Head):
     """Computes a whole tile in registers and parks it, so that the code after it is one loop."""
-
-    by_matrices = True
 
     def parking(self, memory: Memory, row: Index, vector: Index) -> str:
         """Room on the stack for the tile that has this first row and vector."""
@@ -93,14 +94,14 @@ class Transposition(Tiled):
     def cost(self) -> float:
         return 4
 
-    def begin_tile(self, memory: Memory, row: Index, vector: Index) -> None:
-        width, (source,), (front, within) = self.width, self.buffer.inputs, self.in_stack(row)
+    def begin_tile(self, memory: Memory, front: list[Index], row: Index, vector: Index) -> None:
+        width, (source,) = self.width, self.buffer.inputs
         source = source.turned() if self.buffer.axis == len(front) else source
         square = []
         for lane in range(width):
             column = linear(lane, [vector], [width])
             column = memory.code.least(column, self.length - 1) if self.length % width else column
-            square.append(memory.load(source, [*front, within, column], -2, width))
+            square.append(memory.load(source, [*front, row, column], -2, width))
         half = width // 2
         zips = [[i // 2 + i % 2 * width + start for i in range(width)] for start in (0, half)]
         for _ in range(width.bit_length() - 1):

@@ -1,5 +1,8 @@
 """The loops of one kernel."""
 
+import math
+from contextlib import ExitStack
+
 from ..passes.buffers import Buffer, View
 from ..passes.fusion import Kernel
 from ..passes.target import Target, ceil_div
@@ -44,54 +47,51 @@ class Loops(Work):
         )
         self.down = ceil_div(head.rows, head.tile_rows)
         self.across = ceil_div(head.vectors, head.tile_vectors)
-        self.tiles = head.stack * self.down * self.across
+        self.tiles = math.prod(head.front) * self.down * self.across
         work = sum(COSTS.get(buffer.function, 0.5) for buffer in kernel.buffers)
         traffic = 1.5 * (len(kernel.stored) + sum(bool(buffer.shape) for buffer in kernel.reads()))
-        self.cycles = head.stack * head.rows * head.vectors * (head.cost() + work + traffic)
+        vectors = kernel.head.view.size // head.length * head.vectors
+        self.cycles = vectors * (head.cost() + work + traffic)
 
     def write(self, memory: Memory, first: Index, last: Index) -> None:
         code, head = memory.code, self.head
-        with code.loop(first, last) as tile:
+        with ExitStack() as loops:
+            tile = loops.enter_context(code.loop(first, last))
             # A product goes down its columns: each thread then keeps to its own share of a
             # weight matrix, in the forward pass and in the update alike.
             if head.buffer.kind == "matmul":
-                matrix, across, down = unravel(tile, [head.stack, self.across, self.down])
+                *front, across, down = unravel(tile, [*head.front, self.across, self.down])
             else:
-                matrix, down, across = unravel(tile, [head.stack, self.down, self.across])
-            within, left = (
+                *front, down, across = unravel(tile, [*head.front, self.down, self.across])
+            top, left = (
                 linear(0, [down], [head.tile_rows]),
                 linear(0, [across], [head.tile_vectors]),
             )
-            top = linear(within, [matrix], [head.rows])
             if head.buffer.kind == "matmul" and self.cycles > _LONG:
-                self._fetch_early(memory, top, left)
-            head.begin_tile(memory, top, left)
-            with (
-                code.loop(0, _extent(memory, within, head.tile_rows, head.rows)) as i,
-                code.loop(0, _extent(memory, left, head.tile_vectors, head.vectors)) as j,
-            ):
-                self._edge_or_interior(memory, linear(top, [i], [1]), linear(left, [j], [1]))
+                self._fetch_early(memory, front, top, left)
+            head.begin_tile(memory, front, top, left)
+            lengths = (
+                *head.middle,
+                _extent(memory, top, head.tile_rows, head.rows),
+                _extent(memory, left, head.tile_vectors, head.vectors),
+            )
+            *middle, i, j = [loops.enter_context(code.loop(0, n)) for n in lengths]
+            row, vector = linear(top, [i], [1]), linear(left, [j], [1])
+            self._edge_or_interior(memory, row, vector, head.position(front + middle, row, vector))
 
-    def _fetch_early(self, memory: Memory, top: Index, left: Index) -> None:
+    def _fetch_early(self, memory: Memory, front: list[Index], top: Index, left: Index) -> None:
         """Have the memory that a tile reads and writes at its end arrive during its product."""
-        head, code = self.head, memory.code
-        views = [
-            x
-            for buffer in self.kernel.buffers[1:]
-            for x in buffer.inputs
-            if x.buffer not in self.kernel.buffers
-        ]
-        views = [
-            x for x in (*views, *(buffer.view for buffer in self.kernel.stored)) if all(x.strides)
-        ]
-        places = {(x.buffer.owner, x.start): x for x in views}
+        head, code, own = self.head, memory.code, self.kernel.buffers
+        views = [x for buffer in own[1:] for x in buffer.inputs if x.buffer not in own]
+        views += [buffer.view for buffer in self.kernel.stored]
+        places = {(x.buffer.owner, x.start): x for x in views if all(x.strides)}
         with code.loop(0, head.tile_rows) as i:
             for x in places.values():
-                first = memory.pointer(x, head.position(linear(top, [i], [1]), left))
+                first = memory.pointer(x, head.position(front, linear(top, [i], [1]), left))
                 for entry in range(0, head.tile_vectors * head.width, 64 // x.dtype.itemsize):
                     code.prefetch(code.offset(first, x.dtype, entry))
 
-    def _edge_or_interior(self, memory: Memory, row: Index, vector: Index) -> None:
+    def _edge_or_interior(self, memory: Memory, row: Index, vector: Index, at: list[Index]) -> None:
         """A long row gets a second copy of its code, with no masks, for all but its ends."""
         head, code = self.head, memory.code
         windows = [buffer.bounds[buffer.axis] for buffer in self.kernel.buffers if buffer.bounds]
@@ -101,20 +101,20 @@ class Loops(Work):
             or head.vectors < 32
             or not (windows or (foreign and head.length % head.width))
         ):
-            return self._one_vector(memory, row, vector)
+            return self._one_vector(memory, row, vector, at)
         lows, highs = zip((0, head.length), *windows, strict=True)
         inside = (code.index(vector) >= ceil_div(max(lows), head.width)) & (
             code.index(vector) < min(highs) // head.width
         )
         with code.when(inside, then=(done := code.fresh())):
             memory.interior = True
-            self._one_vector(memory, row, vector)
+            self._one_vector(memory, row, vector, at)
             memory.interior = False
-        self._one_vector(memory, row, vector)
+        self._one_vector(memory, row, vector, at)
         code.label(done)
 
-    def _one_vector(self, memory: Memory, row: Index, vector: Index) -> None:
-        head, axis, at = self.head, self.kernel.head.axis, self.head.position(row, vector)
+    def _one_vector(self, memory: Memory, row: Index, vector: Index, at: list[Index]) -> None:
+        head, axis = self.head, self.kernel.head.axis
         values: dict[View, Reg] = {}
 
         def fetch(x: View) -> Reg:

@@ -1,7 +1,9 @@
 """Matrix products: each number on the left is broadcast, and multiplies vectors on the right."""
 
 import functools
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 
 import numpy as np
 
@@ -15,7 +17,18 @@ _NEAR = 2**14  # Bytes. A larger operand may be far away, in a slow cache or ano
 
 
 class TiledProduct(Tiled):
-    """Keeps a tile of sums in registers while it runs along the shared axis."""
+    """Keeps a tile of sums in registers while it runs along the shared axes.
+
+    The inputs have shapes (*front, rows, *shared) and (*front, *shared, length).
+    """
+
+    @property
+    def shared(self) -> tuple[int, ...]:
+        return self.buffer.inputs[0].shape[len(self.front) + 1 :]
+
+    @property
+    def steps(self) -> int:
+        return math.prod(self.shared)
 
     def tile_shape(self) -> tuple[int, int]:
         registers = self.target.processor.registers
@@ -32,26 +45,26 @@ class TiledProduct(Tiled):
 
         Vectors come more slowly when they do not all fit in the first cache.
         """
-        panel = self.buffer.inputs[0].shape[-1] * vectors * self.width * self.buffer.dtype.itemsize
+        panel = self.steps * vectors * self.width * self.buffer.dtype.itemsize
         busiest = max(rows * vectors / 2, (rows + vectors) / 2, 4, 2.5 * vectors * (panel > 2**15))
         tiles = ceil_div(self.rows, rows) * ceil_div(self.vectors, vectors)
         return tiles * (busiest + 0.1 * rows + 0.4 * vectors)
 
     def cost(self) -> float:
-        steps = self.buffer.inputs[0].shape[-1]
-        return steps * self._cycles(self.tile_rows, self.tile_vectors) / self.rows / self.vectors
+        return (
+            self.steps * self._cycles(self.tile_rows, self.tile_vectors) / self.rows / self.vectors
+        )
 
-    def begin_tile(self, memory: Memory, row: Index, vector: Index) -> None:
+    def begin_tile(self, memory: Memory, front: list[Index], row: Index, vector: Index) -> None:
         code, (left, right, *bits) = memory.code, self.buffer.inputs
         # A last tile that would stick out is moved back inside, so one piece of code serves all.
-        front, within = self.in_stack(row)
-        first = code.least(within, self.rows - self.tile_rows)
-        vector = code.least(vector, self.vectors - self.tile_vectors)
+        row = code.least(row, self.rows - self.tile_rows)
+        vector, start = code.least(vector, self.vectors - self.tile_vectors), [0] * len(self.shared)
         pointers = [
-            self.parking(memory, linear(row, [first, within], [1, -1]) if front else first, vector),
-            memory.pointer(left, [*front, first, 0]),
-            memory.pointer(right, [*front, 0, linear(0, [vector], [self.width])]),
-            *(memory.pointer(x, [first, 0]) for x in bits),
+            self.parking(memory, row, vector),
+            memory.pointer(left, [*front, row, *start]),
+            memory.pointer(right, [*front, *start, linear(0, [vector], [self.width])]),
+            *(memory.pointer(x, [row, 0]) for x in bits),
         ]
         if self._is_tiny:
             self._multiply(code, *pointers)
@@ -68,18 +81,18 @@ class TiledProduct(Tiled):
 
     @property
     def _is_tiny(self) -> bool:
-        return self.buffer.inputs[0].shape[-1] * self.tile_rows * self.tile_vectors <= 48
+        return self.steps * self.tile_rows * self.tile_vectors <= 48
 
     def _multiply(self, code: Function, tile: str, left: str, right: str, *_: str) -> None:
-        (down, along), step = self.buffer.inputs[0].strides[-2:], self.buffer.inputs[1].strides[-2]
-        dtype, width, steps = self.buffer.dtype, self.width, self.buffer.inputs[0].shape[-1]
+        (numbers, vectors), first = self.buffer.inputs, len(self.front)
+        (down, *alongs), steps = numbers.strides[first:], vectors.strides[first:-1]
+        dtype, width = self.buffer.dtype, self.width
         zero = code.literal(0, dtype, width)
         sums = [[Variable(zero) for _ in range(self.tile_vectors)] for _ in range(self.tile_rows)]
 
-        def add_products(k: Index) -> None:
+        def add_products(k: Sequence[Index]) -> None:
             a, b = (
-                code.offset(p, dtype, linear(0, [k], [n]))
-                for p, n in ((left, along), (right, step))
+                code.offset(p, dtype, linear(0, k, n)) for p, n in ((left, alongs), (right, steps))
             )
             vector: Callable[[int], Reg] = functools.cache(
                 lambda j: code.load(code.offset(b, dtype, j * width), dtype, width)
@@ -91,9 +104,10 @@ class TiledProduct(Tiled):
             pairs = [(i, j) for i in range(self.tile_rows) for j in range(self.tile_vectors)]
             for i, j in sorted(pairs, key=lambda pair: pair[self.tile_rows < self.tile_vectors]):
                 sums[i][j].set(number(i).fma(vector(j), sums[i][j].get()))
-            if self.buffer.inputs[0].size * dtype.itemsize > _NEAR:
+            if not first and len(k) == 1 and numbers.size * dtype.itemsize > _NEAR:
                 # The numbers of the next tile, which lie either after these or beside them.
-                later = linear(0, [k], [self.tile_rows if along == 1 else along])
+                (along,) = alongs
+                later = linear(0, k, [self.tile_rows if along == 1 else along])
                 code.prefetch(
                     code.offset(
                         left, dtype, linear(later, [self.tile_rows * (1 + (along != 1))], [down])
@@ -101,11 +115,11 @@ class TiledProduct(Tiled):
                 )
 
         if self._is_tiny:
-            for known in range(steps):
+            for known in np.ndindex(self.shared):
                 add_products(known)
         else:
-            with code.loop(0, steps) as k:
-                add_products(k)
+            with ExitStack() as loops:
+                add_products([loops.enter_context(code.loop(0, n)) for n in self.shared])
         self.park(code, tile, [total.get() for totals in sums for total in totals])
 
 
@@ -120,11 +134,11 @@ class SparseProduct(TiledProduct):
         most = 8 if self.vectors > 15 or self.target.processor.registers > 16 else 15
         vectors = ceil_div(self.vectors, ceil_div(self.vectors, most))
         # With few steps, short tiles let the work after one overlap the product of the next.
-        rows = 32 if self.buffer.inputs[0].shape[-1] > 128 else 4
+        rows = 32 if self.steps > 128 else 4
         return ceil_div(self.rows, ceil_div(self.rows, rows)), vectors
 
     def cost(self) -> float:
-        return self.buffer.inputs[0].shape[-1] * (0.6 * self.buffer.filled + 0.05)
+        return self.steps * (0.6 * self.buffer.filled + 0.05)
 
     def _multiply(self, code: Function, tile: str, left: str, right: str, *bits: str) -> None:
         a, b, words = self.buffer.inputs

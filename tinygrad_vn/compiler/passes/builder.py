@@ -1,5 +1,6 @@
 """Making buffers: which axis of each lies along vectors, and when entries have to move."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -149,6 +150,13 @@ class Builder:
             out = (
                 factors[0] if len(factors) == 1 else self.map("multiply", factors, factors[0].dtype)
             )
+        elif len(inner) > 1 and factors[0].size > 8 * _LONG_SUM > 64 * math.prod(
+            shape[i] for i in outer
+        ):
+            # A few results of many terms: one row for each index along the outermost axis first.
+            count, last = len(outer), len(outer) + len(inner)
+            rows = [x.pick([count, *range(count), *range(count + 1, last)]) for x in factors]
+            out = self.reduce(name, [self.reduce(name, rows, tuple(range(count + 1, last)))], (0,))
         elif shape[inner[-1]] > 4 * _LONG_SUM:
             out = self._reduce_in_parts(name, factors, len(outer))
         else:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from ...engine.ops import Shape
+from ...engine.windows import Slide
 from ..errors import TooLarge
 
 _MOST_NODES = 30_000  # Tracing stops here. Most nodes are free or dead, so the plan has far fewer.
@@ -124,7 +125,19 @@ class Reduce(Node):
 
 
 class Product(Node):
-    """(…, m, k) @ (…, k, n), with the same axes in front."""
+    """(m, k) @ (k, n)."""
+
+
+class Contraction(Node):
+    """The sum of the product of two arrays of one shape, along the last axes, which it lacks."""
+
+
+@_node
+class Windows(Node):
+    """Sliding windows of an array that has its padding already."""
+
+    axis: int
+    slides: tuple[Slide, ...]
 
 
 @_node
@@ -282,9 +295,12 @@ class Graph:
         return x if x.shape == shape else self.add(Broadcast, shape, x.dtype, [x])
 
     def reshape(self, x: Node, shape: Shape) -> Node:
+        x = x.inputs[0] if type(x) is Reshape else x
         return x if x.shape == shape else self.add(Reshape, shape, x.dtype, [x])
 
     def transpose(self, x: Node, axes: Shape) -> Node:
+        if isinstance(x, Transpose):
+            return self.transpose(x.inputs[0], tuple(x.axes[i] for i in axes))
         shape = tuple(x.shape[i] for i in axes)
         return x if axes == tuple(sorted(axes)) else self.add(Transpose, shape, x.dtype, [x], axes)
 

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from ...engine.ops import Shape
+from ...engine.windows import window_strides
 from . import graph as g
 from .buffers import Buffer, View
 from .builder import Builder
 from .memory import FIRST_FOREIGN, STATE
-from .products import product
+from .products import contraction, product
 from .target import Processor, Target
 
 _FEW_NUMBERS = 32  # More updates of single numbers than this share one kernel.
@@ -59,7 +60,7 @@ class Layout(Builder):
         Each follows its inputs. Those of a loop are what its steps read from outside.
         """
         live, waiting = set(), [*self.foreign, *self.updates.values(), *self.must_run]
-        waiting += [buffer for buffer in self.buffers if buffer.within and buffer.is_computed]
+        waiting += [buffer for buffer in self.buffers if buffer.within and buffer.loop]
         while waiting:
             if (buffer := waiting.pop()) not in live:
                 live.add(buffer)
@@ -115,6 +116,12 @@ class Layout(Builder):
                 return self.reduce(node.ufunc.__name__, [x], node.axes)
             case g.Product():
                 return product(self, *inputs) or self.call(np.matmul, inputs, node)
+            case g.Contraction():
+                return contraction(self, x, inputs[1], len(shape))
+            case g.Windows():
+                return x._replace(
+                    shape=shape, strides=window_strides(x.strides, node.axis, node.slides)
+                )
             case g.Gather():
                 return self.gather(x, inputs[1:], node.ahead)
             case g.Scatter():

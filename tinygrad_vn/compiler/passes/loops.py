@@ -64,7 +64,7 @@ class _Former:
         graph.replace(lambda node: self.copies[node, ()])
 
     def is_stored(self, node: Node, stages: Stages) -> bool:
-        dear = type(node) in (g.Carry, g.Product, g.NumpyCall)
+        dear = type(node) in (g.Carry, g.Product, g.Contraction, g.NumpyCall)
         return dear and bool(stages) and self.stages[len(stages) - 1][node] < stages[-1]
 
     def sources(self, node: Node, stages: Stages) -> list[Copy]:

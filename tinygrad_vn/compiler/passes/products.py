@@ -1,75 +1,152 @@
 """Choosing how a product of matrices runs: in tiles, as dot products, or through NumPy."""
 
+import itertools
 import math
+from typing import Any
 
 import numpy as np
 
+from ...engine.ops import inverse
 from .buffers import View
 from .builder import Builder
 from .target import ceil_div
 
 _LARGEST_COPY = 2**23  # Bytes of the caller's data that a product may lay out anew.
-_WHOLE = (slice(None),)
+_FEWEST_STEPS, _MOST_PARTIAL_SUMS = 512, 2**18
 
 
 def product(builder: Builder, a: View, b: View) -> View | None:
-    """That of (…, m, k) and (…, k, n), or None where NumPy should compute it."""
-    *stack, m, k = a.shape
-    n, count = b.shape[-1], math.prod(stack)
+    """That of (m, k) and (k, n), or None where NumPy should compute it."""
+    (m, k), n, target = a.shape, b.shape[1], builder.target
     if k == 1:
         return builder.map("multiply", [a, b], a.dtype)
-    if stack and not any(b.broadcast(b.shape).strides[:-2]):  # One matrix serves all.
-        out = product(builder, builder.reshape(a, (count * m, k)), b.pick((-2, -1)))
-        return out and builder.reshape(out, (*stack, m, n))
-    if stack and not any(a.broadcast(a.shape).strides[:-2]):
-        out = product(builder, b.turned(), a.turned())
-        return out and out.turned()
-    shape = tuple(length for length in (*stack, m, n) if length != 1)
-    axis = builder.target.vector_axis(shape)
+    shape = tuple(length for length in (m, n) if length != 1)
     # Vectors run along the result's layout; the other operand is read one number at a time.
-    by_columns = n == 1 or (m != 1 and axis == len(shape) - 2)
+    by_columns = n == 1 or (m != 1 and target.vector_axis(shape) == 0)
     numbers, vectors = (b.turned(), a.turned()) if by_columns else (a, b)
-    rows, length = numbers.shape[-2], vectors.shape[-1]
-    width = builder.target.width(length)
-    ready = vectors.strides[-1] == 1 and not (vectors.buffer.foreign and length % width)
+    rows, length = numbers.shape[0], vectors.shape[1]
+    width, ready = target.width(length), _is_ready(builder, vectors, 1)
 
     # Rough counts of vector instructions: by tiles, and by one dot product for each entry.
     steps = k * ceil_div(length, width)
     tiled = max(rows * steps, 8 * k) + (0 if ready else 6 * steps)
-    dotted = m * n * (2 * ceil_div(k, builder.target.lanes) + 12)
-    small = stack and (1 in (m, n) or axis < len(shape) - 2)
-    if not shape or small or (a.strides[-1] == b.strides[-2] == 1 and dotted < tiled):
-        pair = a.sliced((..., None, slice(None))), b.turned().sliced((..., None, *_WHOLE * 2))
-        return builder.reduce(
-            "add", [x.broadcast((*stack, m, n, k)) for x in pair], (len(stack) + 2,)
-        )
-    kept = [*(i for i, size in enumerate(stack) if size != 1), -2, -1]
-    numbers, vectors, last = numbers.pick(kept), vectors.pick(kept), len(kept) - 1
+    dotted = m * n * (2 * ceil_div(k, target.lanes) + 12)
+    if not shape or (a.strides[1] == b.strides[0] == 1 and dotted < tiled):
+        pair = a.sliced((slice(None), None)), b.turned()
+        return builder.reduce("add", [x.broadcast((m, n, k)) for x in pair], (2,))
     if not ready:
         if vectors.buffer.foreign and vectors.size * a.dtype.itemsize > _LARGEST_COPY:
             return None
-        turned = builder.along(vectors, last)
-        if turned is vectors:
-            turned = builder.add(
-                "map", vectors.shape, a.dtype, [vectors], function="cast", axis=last
-            )
-        vectors = turned
-    inputs, sparse, filled = (
-        [numbers, vectors],
-        1.0,
-        _filled(a) if builder.skips_zeros and not stack else 1,
-    )
-    if (
-        filled < 1
-        and not by_columns
-        and min(m, k) >= 16
-        and n >= (3 if filled < 0.5 else 8) * width
-        and 1 in a.strides
-    ):
+        vectors = _laid_along(builder, vectors, 1)
+    inputs, sparse, filled = [numbers, vectors], 1.0, _filled(a) if builder.skips_zeros else 1
+    wide = n >= (3 if filled < 0.5 else 8) * width
+    if filled < 1 and wide and not by_columns and min(m, k) >= 16 and 1 in a.strides:
         inputs.append(builder.add("nonzeros", (m, ceil_div(k, 64)), np.uint64, [a], axis=0))
         sparse = filled
-    out = builder.add("matmul", shape, a.dtype, inputs, filled=sparse)
-    return builder.reshape(out, (*stack, m, n))
+    return builder.reshape(builder.add("matmul", shape, a.dtype, inputs, filled=sparse), (m, n))
+
+
+def contraction(builder: Builder, a: View, b: View, kept: int) -> View:
+    """The sum of `a` times `b` along all but their first `kept` axes."""
+    shape = a.shape[:kept]
+    a, b, kept = a.squeezed(), b.squeezed(), sum(n != 1 for n in shape)
+    steps, size = math.prod(a.shape[kept:]), math.prod(shape)
+    most = min(steps // _FEWEST_STEPS, _MOST_PARTIAL_SUMS // size)
+    if steps > 8 * _FEWEST_STEPS and (parts := _divisor(a.shape[kept], most)) > 1:
+        # Parts keep the operands in the cache and the rounding small, and can be shared out.
+        cut = (*a.shape[:kept], parts, a.shape[kept] // parts, *a.shape[kept + 1 :])
+        order = [kept, *range(kept), *range(kept + 1, len(cut))]
+        pair = [builder.reshape(x, cut).pick(order).squeezed() for x in (a, b)]
+        sums = _tiled(builder, *pair, kept=kept + 1, axes=[kept])
+        return builder.reshape(builder.reduce("add", [sums], (0,)), shape)
+    axes = [builder.target.vector_axis(a.shape[:kept]), kept - 1]
+    return builder.reshape(_tiled(builder, a, b, kept=kept, axes=axes), shape)
+
+
+def _divisor(n: int, most: int) -> int:
+    return max((d for d in range(1, min(n, most) + 1) if n % d == 0), default=1)
+
+
+def _tiled(builder: Builder, *pair: View, kept: int, axes: list[int]) -> View:
+    """A tile has vectors along one of `axes`, which only one factor has, and rows of the other."""
+    shape = pair[0].shape[:kept]
+    for axis, (numbers, vectors) in itertools.product(
+        axes * (kept < len(pair[0].shape)) * bool(kept), (pair, pair[::-1])
+    ):
+        own = [i for i in range(kept) if not vectors.strides[i]]
+        if numbers.strides[axis] or not own or not (ready := _as_vectors(builder, vectors, axis)):
+            continue
+        order = [*(i for i in range(kept) if i not in (own[-1], axis)), own[-1]]
+        order.insert(axis, axis)
+        both = [x.pick([*order, *range(kept, len(x.shape))]) for x in (numbers, ready)]
+        whole = both[0].shape[:kept]
+        for i in reversed(range(kept, len(numbers.shape) - 1)):
+            both = _merged(both, i)
+        if axis == kept - 1 > 1 and whole[-2] < 8:  # A tile needs more rows to hide latency.
+            both = _merged(both, kept - 3)
+        count = next(i for i in range(kept + 1) if math.prod(both[0].shape[:i]) == math.prod(shape))
+        axis = min(axis, count - 1)
+        *stack, rows = (i for i in range(count) if i != axis)
+        inner = range(count, len(both[0].shape))
+        inputs = both[0].pick([*stack, rows, *inner]), both[1].pick([*stack, *inner, axis])
+        out = builder.add("matmul", both[0].shape[:count], numbers.dtype, inputs, axis=axis)
+        return builder.reshape(out, whole).pick(inverse(tuple(order)))
+    return builder.reduce("add", pair, tuple(range(kept, len(pair[0].shape))))
+
+
+def _merged(views: list[View], i: int) -> list[View]:
+    """With axes i and i + 1 as one, if that takes no copy."""
+    old = views[0].shape
+    merged = [x.reshaped((*old[:i], old[i] * old[i + 1], *old[i + 2 :])) for x in views]
+    return [x for x in merged if x] if all(merged) else views
+
+
+def _is_ready(builder: Builder, x: View, axis: int) -> bool:
+    """Whether whole vectors can be loaded along `axis`."""
+    tail = x.shape[axis] % builder.target.width(x.shape[axis])
+    return x.strides[axis] == 1 and not (x.buffer.foreign and tail)
+
+
+def _laid_along(builder: Builder, x: View, axis: int) -> View:
+    turned = builder.along(x, axis)
+    return (
+        builder.add("map", x.shape, x.dtype, [x], function="cast", axis=axis)
+        if turned is x
+        else turned
+    )
+
+
+def _as_vectors(builder: Builder, x: View, axis: int) -> View | None:
+    """`x`, ready along `axis`. Where windows overlap, it is their image that is copied."""
+    if _is_ready(builder, x, axis):
+        return x
+    own = [i for i, step in enumerate(x.strides) if step or i == axis]
+    if x.pick(own).size <= x.buffer.view.size:
+        copy = _laid_along(builder, x.pick(own), own.index(axis))
+        return copy._replace(
+            shape=x.shape,
+            strides=tuple(
+                copy.strides[own.index(i)] if i in own else 0 for i in range(len(x.shape))
+            ),
+        )
+    image = x.buffer.view.squeezed()
+    *moves, first = (_position(image, step) for step in (*x.strides, x.start))
+    last = np.dot(np.subtract(x.shape, 1), moves) + first
+    if min(*image.strides, *x.strides) < 0 or (last >= image.shape).any() or moves[axis].sum() != 1:
+        return None
+    if (np.dot([*moves, first], image.strides) != (*x.strides, x.start)).any():
+        return None
+    copy = _laid_along(builder, image, int(moves[axis].argmax()))
+    *strides, start = np.dot([*moves, first], copy.strides).tolist()
+    return View(copy.buffer, x.shape, tuple(strides), start)
+
+
+def _position(x: View, offset: int) -> np.ndarray[Any, Any]:
+    """The index of the entry of `x` that lies this far from its first."""
+    index = np.zeros(len(x.shape), int)
+    for i in np.argsort(x.strides)[::-1]:
+        index[i], offset = divmod(offset, x.strides[i]) if x.strides[i] else (0, offset)
+    return index
 
 
 def _filled(x: View) -> float:

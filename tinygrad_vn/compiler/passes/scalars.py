@@ -14,7 +14,7 @@ from .graph import Graph, Node, Steps
 
 _MOST_ENTRIES, _MOST_OPS = 16, 1200
 _MOVES = (g.Broadcast, g.Reshape, g.Transpose, g.Slice, g.Padded, g.Merge, g.Each)
-_KNOWN = (*_MOVES, g.Map, g.Cast, g.Where, g.Reduce, g.Product, g.Row, g.Carry)
+_KNOWN = (*_MOVES, g.Map, g.Cast, g.Where, g.Reduce, g.Product, g.Contraction, g.Row, g.Carry)
 
 
 def split_small_scans(graph: Graph) -> None:
@@ -34,7 +34,7 @@ def _work(node: Node) -> float:
         or max(x.size for x in (node, *node.inputs[: type(node) is not g.Row])) > _MOST_ENTRIES
     ):
         return np.inf
-    if type(node) is g.Product:
+    if type(node) in (g.Product, g.Contraction):
         return 2 * node.size * node.inputs[0].shape[-1]
     return 0 if type(node) in _MOVES else (node.inputs[0] if type(node) is g.Reduce else node).size
 
@@ -89,6 +89,9 @@ class _Splitter:
                 return a if b is zero else b
             return graph.map(ufunc, [a, b], dtype)
 
+        def merge(a: Node, b: Node) -> Node:
+            return a if b is zero else b if a is zero else graph.add(g.Merge, (), dtype, [a, b])
+
         def along_last(ufunc: np.ufunc, terms: Any) -> Any:
             pairs = functools.partial(_each, functools.partial(combine, ufunc))
             return functools.reduce(pairs, np.moveaxis(terms, -1, 0))
@@ -113,7 +116,7 @@ class _Splitter:
                 ] = x
                 return placed
             case g.Merge():
-                return _each(lambda a, b: a if b is zero else b, x, *others)
+                return _each(merge, x, *others)
             case g.Map(ufunc=np.add) if g.Padded in map(type, node.inputs):
                 return _each(functools.partial(combine, np.add), x, *others)
             case g.Reduce():
@@ -122,6 +125,9 @@ class _Splitter:
             case g.Product():
                 factors = x[..., :, None, :], others[0].mT[..., None, :, :]
                 return along_last(np.add, _each(functools.partial(combine, np.multiply), *factors))
+            case g.Contraction():
+                terms = _each(functools.partial(combine, np.multiply), x, *others)
+                return along_last(np.add, terms.reshape(*node.shape, -1))
             case g.Map():
                 return _each(lambda *inputs: graph.map(node.ufunc, inputs, dtype), x, *others)
         return _each(lambda *inputs: graph.add(type(node), (), dtype, inputs), x, *others)

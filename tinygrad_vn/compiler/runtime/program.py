@@ -31,7 +31,10 @@ def _no_gradient(*_: Any) -> None:
 
 
 _COMPILED = Call(Op("compiled", abs, _no_gradient, kind="opaque"), (Value(0.0),), (0.0, 0.0), {})
-_ALARM = "a check on its numbers failed, as for a label out of range or a very large integer"
+_ALARM = (
+    "a check on its numbers failed: a label out of range, a very large integer, or inf or NaN in "
+    "a gradient through a scan or through many scalars"
+)
 
 
 class Program:

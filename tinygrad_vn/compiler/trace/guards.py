@@ -48,7 +48,8 @@ class Checks:
 
     def function(self, parameters: str = "", result: str = "True") -> Callable[..., Any]:
         """A function that gives `result` if all the conditions hold, and otherwise False."""
-        every = " and ".join([*(f"({condition})" for condition, _ in self.conditions), result])
+        every = " and ".join(f"({condition})" for condition, _ in self.conditions) or "True"
+        every = f"{result} if {every} else False"
         scope = dict(self.scope)
         exec(
             f"def holds({parameters}):\n try: return {every}\n except Exception: return False",

@@ -15,8 +15,10 @@ import numpy as np
 from ...engine import ops, pieces
 from ...engine.operand import Operand
 from ...engine.ops import Shape
+from ...engine.windows import FOLD, WINDOWS
 from ..passes import graph as g
 from ..passes.graph import Graph, Node, is_basic, literal, spelt_out
+from . import contractions
 
 _FEW_PARTS = 16  # In native code, each part of a result costs a pass over all of it.
 
@@ -67,20 +69,6 @@ def _reduction(function: np.ufunc) -> Callable[..., Node]:
         return graph.reshape(node, out.shape)
 
     return lower
-
-
-def _matmul(graph: Graph, out: Any, a: Node, b: Node) -> Node | None:
-    if out.dtype.kind != "f":
-        return None
-    a, b = graph.cast(a, out.dtype), graph.cast(b, out.dtype)
-    if len(b.shape) <= 2:
-        k = b.shape[0]
-        a, b = (graph.reshape(x, to) for x, to in ((a, (a.size // k, k)), (b, (k, b.size // k))))
-    a = graph.reshape(a, (1,) * (2 - len(a.shape)) + a.shape)
-    stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    pair = [graph.broadcast(x, stack + x.shape[-2:]) for x in (a, b)]
-    product = graph.add(g.Product, (*stack, a.shape[-2], b.shape[-1]), out.dtype, pair)
-    return graph.reshape(product, out.shape)
 
 
 class _Picks:
@@ -193,7 +181,9 @@ OPS: dict[Any, Callable[..., Node | None]] = {
     ops.SUM: _reduction(np.add),
     ops.MAX: _reduction(np.maximum),
     ops.MIN: _reduction(np.minimum),
-    ops.MATMUL: _matmul,
+    ops.MATMUL: contractions.matmul,
+    WINDOWS: contractions.windows,
+    FOLD: contractions.fold,
     pieces.INDEX: _index,
     pieces.SCATTER: _scatter,
     pieces.STACK: _joining(Graph.stack),

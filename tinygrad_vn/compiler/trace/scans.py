@@ -14,6 +14,7 @@ from ...engine.mode import is_recording
 from ...engine.op import Call, Op
 from ...engine.ops import ASTYPE, BROADCAST, shape_of
 from ...engine.payload import is_number
+from ...engine.pieces import operands_in
 from ...engine.scan import Body
 from ...engine.value import Value
 from ..errors import Uncompilable
@@ -202,7 +203,22 @@ def traced_scan(graph: Trace, body: Body, length: int, watch_values: Callable[[]
         if wider == forms:  # The first step has a wider dtype than the others.
             return None
         forms = wider
-    return [*map(Recurrence.close, carries, following)], [_stack(scan, y) for y in ys]
+    last = [*map(Recurrence.close, carries, following)]
+    last = [_activated_again(scan, x) or [y] for x, y in zip(following, last, strict=True)]
+    return [x for (x,) in last], [_stack(scan, y) for y in ys]
+
+
+def _activated_again(scan: Scan, x: Any) -> list[Value]:
+    """A loss looks behind a sigmoid for its input. So the last one is made from that."""
+    call = x.call if isinstance(x, Value) else None
+    if not call or len(call.inputs) != 1 or operands_in(call.params):
+        return []
+    (z,) = call.inputs
+    if call.op.keeps_input:
+        inputs = [Recurrence(scan, np.zeros(z.shape), Form.of(z), False).close(z)]
+    else:
+        inputs = _activated_again(scan, z) if call.op.kind == "move" else []
+    return [call.op(y, **call.params) for y in inputs]
 
 
 def _stack(scan: Scan, y: Any) -> Any:

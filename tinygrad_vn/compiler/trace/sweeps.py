@@ -129,7 +129,7 @@ class _Pass(CarefulPass):
     def _summed(self, share: Any, steps: Steps | None, x: Value) -> Any:
         """A value from outside a scan is used at every step, and gets a share from each."""
         outside = max(depth_of(_steps_of(x.payload)), depth_of(self.graph.scan))
-        while steps and steps.depth > outside:
+        while steps and steps.depth > outside and x.size:
             where: dict[str, Any] = {"scan": Scan(self.graph, steps), "axis": 0}
             share, steps = TOTAL(EACH(whole(share), **where), **where), steps.outer
             self.on_path[x] = self.lost_masks = True

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from ...engine import ops, pieces, tree
-from ...engine.dispatch import NUMPY_FUNCTIONS, numpy_name
+from ...engine.dispatch import NUMPY_FUNCTIONS, has_complex, numpy_name
 from ...engine.errors import PACKAGE, anywhere, is_ours, users_frame, users_line
 from ...engine.op import Op
 from ...engine.operand import Operand
@@ -29,6 +29,10 @@ _OURS = f"{PACKAGE}."
 _PLAIN_IN_PLACE = "a plain array would be changed in place"
 _REBIND = "Write `a = a + b`, not `a += b`, and keep what must last in a Value's .data."
 _OUTSIDE = "Keep it a Value or an array, return it, and convert it outside the compiled function."
+_AS_INDEX = (
+    " To index by it, pass the table as an argument or make it a Value, and write "
+    "x[i + np.arange(n)] for x[i : i + n]."
+)
 
 
 class Trace(Graph):
@@ -299,7 +303,7 @@ class Tracer(Operand):
             return self._into(options.pop("out"), function, args, options)
         if lowering.has_form(function, args, options):
             return lowering.FUNCTIONS[function](*args, **options)
-        if function in NUMPY_FUNCTIONS:
+        if function in NUMPY_FUNCTIONS and not has_complex(args):
             return super().__array_function__(function, types, args, options)
         return self.apply_unknown(numpy_name(function), function, args, options)
 
@@ -450,7 +454,8 @@ class Tracer(Operand):
 
     def item(self, *_: Any, **__: Any) -> NoReturn:
         self.graph.refuse(
-            "a plain number or array made here would keep this call's data for ever", _OUTSIDE
+            "a plain number or array made here would keep this call's data for ever",
+            _OUTSIDE + _AS_INDEX * (self.dtype.kind in "iu"),
         )
 
     __float__ = __int__ = __index__ = __complex__ = __array__ = item
