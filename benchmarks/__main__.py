@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 
-from . import compiled, eager, features, linear, training, transformed
+from . import compiled, eager, features, layers, linear, training, transformed
 from .timing import HEADER
 
 GROUPS = {
@@ -14,6 +14,7 @@ GROUPS = {
         *(training.lesson, training.process, training.tiny, training.others, training.large),
         *(training.predict, compiled.jit, compiled.tape, transformed.loops, transformed.batches),
         *(eager.scalars, eager.tensors, eager.transforms),
+        *(layers.images, layers.sequences, layers.attention),
         *(linear.linear, features.startup, features.scaling),
     )
 }

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,18 @@ class Task:
     lr: float = 0.01
     dropout: float = 0.0
     validation: tuple[Any, Any] | None = None
+    # The layers before the dense ones, each as the name of ours and its arguments.
+    front: tuple[tuple[Any, ...], ...] = ()
+
+    @cached_property
+    def front_shapes(self) -> list[tuple[int, ...]]:
+        """That of a sample before each layer in front, and after the last."""
+        shapes = [self.X.shape[1:]]
+        for name, *arguments in self.front:
+            from tinygrad_vn import nn
+
+            shapes.append(getattr(nn, name)(*arguments)(np.zeros((1, *shapes[-1]))).shape[1:])
+        return shapes
 
     @property
     def output(self) -> str:
@@ -32,7 +45,7 @@ class Task:
 
     @property
     def shapes(self) -> list[tuple[int, int]]:
-        return list(zip([self.X.shape[1], *self.units], self.units, strict=False))
+        return list(zip([math.prod(self.front_shapes[-1]), *self.units], self.units, strict=False))
 
     def __str__(self) -> str:
         sizes = "-".join(map(str, [self.X.shape[1], *self.units]))

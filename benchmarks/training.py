@@ -33,21 +33,31 @@ _CACHE_EVERYTHING = {
 }
 
 
+VARIANTS: dict[str, tuple[str, dict[str, Any]]] = {
+    "JAX step by step": ("jax", {"stepwise": True}),
+    "PyTorch channels last": ("torch", {"channels_last": True}),
+}
+
+
 def _module(name: str) -> Any:
-    return import_module(f".with_{LIBRARIES[name][0]}", __package__)
+    return import_module(f".with_{(LIBRARIES | VARIANTS)[name][0]}", __package__)
 
 
 def trainer(name: str, task: Task) -> Callable[[], float]:
-    return _module(name).trainer(task, **LIBRARIES[name][1])
+    return _module(name).trainer(task, **(LIBRARIES | VARIANTS)[name][1])
 
 
-def _fit(work: str, target: float, task: Task, names: list[str]) -> Result:
+def predictor(name: str, task: Task) -> Callable[[Any], Any]:
+    return _module(name).predictor(task, **(LIBRARIES | VARIANTS)[name][1])
+
+
+def race_fit(work: str, target: float, task: Task, names: list[str]) -> Result:
     return race(f"`fit`, {work}", target, {name: trainer(name, task) for name in names}, task.steps)
 
 
 def lesson(seed: int) -> Iterator[Result]:
     """A step of the MNIST lesson, from warm calls of 5 epochs with validation."""
-    yield _fit("the MNIST lesson, a step", 2, mnist_lesson(), list(LIBRARIES))
+    yield race_fit("the MNIST lesson, a step", 2, mnist_lesson(), list(LIBRARIES))
 
 
 def process(seed: int) -> Iterator[Result]:
@@ -76,7 +86,7 @@ def tiny(seed: int) -> Iterator[Result]:
     """100,000 full-batch steps of the lessons' smallest models."""
     X, y = np.array([[0.0, 0], [0, 1], [1, 0], [1, 1]]), np.array([0.0, 1, 1, 0])
     xor = Task(X, y, [3, 3, 1], ["sigmoid"] * 3, 4, 100_000, lr=1.0)
-    yield _fit("2-3-3-1 on XOR, a step", 2, xor, MAIN[:2])
+    yield race_fit("2-3-3-1 on XOR, a step", 2, xor, MAIN[:2])
     for name, lr in (("house_prices", 0.01), ("advertising", 1e-5)):
         X, y = getattr(tg.datasets, name)()
         task = Task(X, y, [1], ["linear"], len(X), 100_000, lr=lr)
@@ -89,7 +99,7 @@ def others(seed: int) -> Iterator[Result | str]:
     """Networks drawn from the seed."""
     ratios = []
     for task in drawn(seed, 12):
-        yield (result := _fit(str(task), 1.3, task, MAIN))
+        yield (result := race_fit(str(task), 1.3, task, MAIN))
         ratios.append(result.ratio)
     mean = statistics.geometric_mean(ratios)
     yield f"| the geometric mean of those {len(ratios)} (seed {seed}) | | | **{mean:.2f}×** | 2× |"
@@ -98,9 +108,9 @@ def others(seed: int) -> Iterator[Result | str]:
 def large(seed: int) -> Iterator[Result]:
     """Networks where the arithmetic is nearly all of the time."""
     task = synthetic([784, 512, 512, 10], "relu", 128, 12_800, epochs=3, optimizer="adam", lr=1e-3)
-    yield _fit(str(task), 1.5, task, [*MAIN, "torch.compile"])
+    yield race_fit(str(task), 1.5, task, [*MAIN, "torch.compile"])
     task = synthetic([784, 2048, 2048, 10], "relu", 1024, 16_384)
-    yield _fit(str(task), 1, task, MAIN)
+    yield race_fit(str(task), 1, task, MAIN)
 
 
 def predict(seed: int) -> Iterator[Result]:
@@ -109,7 +119,5 @@ def predict(seed: int) -> Iterator[Result]:
     for task, name in ((small, "the MNIST lesson"), (wide, "784-2048-2048-10")):
         for rows, target in ((1, 2), (10_000, 1)):
             x = task.X[:rows]
-            contenders: Contenders = {
-                name: partial(_module(name).predictor(task), x) for name in MAIN
-            }
+            contenders: Contenders = {name: partial(predictor(name, task), x) for name in MAIN}
             yield race(f"`predict`, {name}, {rows:,} row{'s' * (rows > 1)}", target, contenders)

@@ -11,7 +11,10 @@ LOSSES = {"softmax": "categorical_crossentropy", "sigmoid": "binary_crossentropy
 
 
 def model_for(task: Task) -> Any:
-    model = tg.nn.Sequential(input_shape=task.X.shape[1:], seed=0, dtype=task.X.dtype)
+    dtype = task.X.dtype if task.X.dtype.kind == "f" else "float32"
+    model = tg.nn.Sequential(input_shape=task.X.shape[1:], seed=0, dtype=dtype)
+    for name, *arguments in (*task.front, ("Flatten",)) if task.front else ():
+        model.add(getattr(tg.nn, name)(*arguments))
     for i, (units, activation) in enumerate(zip(task.units, task.activations, strict=True)):
         if i and task.dropout:
             model.add(tg.nn.Dropout(task.dropout))

@@ -12,10 +12,34 @@ from .task import Task
 ACTIVATIONS = {"sigmoid": nn.Sigmoid, "relu": nn.ReLU, "tanh": nn.Tanh}
 
 
-def _network(task: Task) -> nn.Module:
+class _LastState(nn.LSTM):
+    def forward(self, x: Any) -> Any:
+        return super().forward(x)[1][0][0]
+
+
+def _front(layer: tuple[Any, ...], shape: tuple[int, ...]) -> nn.Module:
+    match layer:
+        case "Conv2D", filters, size, stride, padding:
+            return nn.Conv2d(shape[-1], filters, size, stride, size // 2 * (padding == "same"))
+        case "MaxPooling2D", size:
+            return nn.MaxPool2d(size)
+        case "AveragePooling2D", size:
+            return nn.AvgPool2d(size)
+        case "Activation", name:
+            return ACTIVATIONS[name]()
+        case "Embedding", words, width:
+            return nn.Embedding(words, width)
+        case "LSTM", units:
+            return _LastState(shape[-1], units, batch_first=True)
+    assert layer == ("BatchNormalization",)
+    return nn.BatchNorm2d(shape[-1])
+
+
+def _network(task: Task, channels_last: bool) -> nn.Module:
     """It ends at the logits."""
     torch.manual_seed(0)
-    layers: list[nn.Module] = []
+    layers = [_front(*pair) for pair in zip(task.front, task.front_shapes, strict=False)]
+    layers += [nn.Flatten()] if task.front else []
     for i, shape in enumerate(task.shapes):
         if i and task.activations[i - 1] != "linear":
             layers.append(ACTIVATIONS[task.activations[i - 1]]())
@@ -24,15 +48,21 @@ def _network(task: Task) -> nn.Module:
         layers.append(linear := nn.Linear(*shape))
         nn.init.xavier_uniform_(linear.weight)
         nn.init.zeros_(linear.bias)
-    return nn.Sequential(*layers).to(torch.from_numpy(task.X).dtype)
+    network = nn.Sequential(*layers).to(torch.float64 if task.X.dtype == float else torch.float32)
+    return network.to(memory_format=torch.channels_last) if channels_last else network
 
 
-def trainer(task: Task, compiled: bool = False) -> Callable[[], float]:
+def _samples(X: Any, channels_last: bool) -> Any:
+    images = torch.from_numpy(X).permute(0, 3, 1, 2) if X.ndim == 4 else torch.from_numpy(X)
+    return images if channels_last else images.contiguous()
+
+
+def trainer(task: Task, compiled: bool = False, channels_last: bool = False) -> Callable[[], float]:
     """A function that trains for the task's epochs and gives the last one's loss."""
-    network = _network(task)
+    network = _network(task, channels_last)
     kind = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam}[task.optimizer]
     optimizer = kind(network.parameters(), lr=task.lr, fused=True)
-    X, y = torch.from_numpy(task.X), torch.from_numpy(task.y).long()
+    X, y = _samples(task.X, channels_last), torch.from_numpy(task.y).long()
 
     def measure(x: Any, y: Any) -> tuple[Any, Any]:
         z = network(x)
@@ -47,7 +77,9 @@ def trainer(task: Task, compiled: bool = False) -> Callable[[], float]:
             figures = []
             for rows in torch.randperm(len(X)).split(task.batch):
                 optimizer.zero_grad()
-                loss, hits = forward(X.index_select(0, rows), y.index_select(0, rows))
+                loss, hits = forward(
+                    X[rows] if channels_last else X.index_select(0, rows), y.index_select(0, rows)
+                )
                 loss.backward()
                 optimizer.step()
                 figures.append((loss.detach(), hits))
@@ -62,11 +94,11 @@ def trainer(task: Task, compiled: bool = False) -> Callable[[], float]:
     return train
 
 
-def predictor(task: Task) -> Callable[[Any], Any]:
-    network = _network(task).eval()
+def predictor(task: Task, channels_last: bool = False) -> Callable[[Any], Any]:
+    network = _network(task, channels_last).eval()
 
     def predict(x: Any) -> Any:
         with torch.inference_mode():
-            return network(torch.from_numpy(x)).softmax(-1).numpy()
+            return network(_samples(x, channels_last)).softmax(-1).numpy()
 
     return predict

@@ -10,14 +10,30 @@ import numpy as np
 
 import tinygrad_vn as tg
 from tinygrad_vn.datasets.images import LabelledImages
-from tinygrad_vn.nn import Dense, Dropout, Flatten, Module, Rescale, Sequential
+from tinygrad_vn.nn import (
+    Activation,
+    BatchNormalization,
+    Conv2D,
+    Dense,
+    Dropout,
+    Flatten,
+    MaxPooling2D,
+    Module,
+    Rescale,
+    Sequential,
+)
 
 from .script import save
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """A network with dropout, trained by AdamW at a rate that falls along a cosine."""
+    """A network with dropout, trained by AdamW at a rate that falls along a cosine.
+
+    Attributes:
+        filters: For each stage in front of the dense layers, those of its 3 × 3 convolutions. Each
+            is normalised and followed by the activation, and each stage by a pooling.
+    """
 
     hidden: tuple[int, ...] = (512, 256)
     activation: str = "relu"
@@ -27,10 +43,20 @@ class Recipe:
     weight_decay: float = 0.05
     epochs: int = 20
     batch_size: int = 128
+    filters: tuple[tuple[int, ...], ...] = ()
 
     def model(self, rows: int, seed: int = 0) -> Sequential:
         """The network for images (m, 28, 28) from 0 to 255, ready to train on `rows` of them."""
-        layers: list[Module] = [Flatten(), Rescale(1 / 255), Dropout(self.input_dropout)]
+        layers: list[Module] = [Rescale(1 / 255), Dropout(self.input_dropout)]
+        for stage in self.filters:
+            for count in stage:
+                layers += [
+                    Conv2D(count, 3, padding="same"),
+                    BatchNormalization(),
+                    Activation(self.activation),
+                ]
+            layers.append(MaxPooling2D())
+        layers += [Flatten(), Dropout(self.dropout if self.filters else 0)]
         for units in self.hidden:
             layers += [Dense(units, self.activation), Dropout(self.dropout)]
         schedule = tg.optim.CosineSchedule(steps=self.epochs * math.ceil(rows / self.batch_size))

@@ -4,7 +4,7 @@ A kernel sees its result as rows of vectors, and works through them tile by tile
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -79,8 +79,8 @@ class Tiled(Head):
             code.store(value, code.offset(room, value.dtype, i * self.width))
 
     def value(self, memory: Memory, row: Index, vector: Index, at: list[Index]) -> Reg:
-        down, across = self.tile_vectors * self.width, self.width
-        place = linear(0, [row, vector, *self._corner], [down, across, -down, -across])
+        down, along = self.tile_vectors * self.width, self.width
+        place = linear(0, [row, vector, *self._corner], [down, along, -down, -along])
         dtype = self.buffer.dtype
         return memory.code.load(memory.code.offset(self._tile, dtype, place), dtype, self.width)
 
@@ -134,7 +134,7 @@ class Reduction(Head):
             return self._total(memory, at, axis, self.width, 1)
         width = self.target.width(self.reduced[-1])
         if not self.buffer.shape:
-            return self._across(self._total(memory, at, -1, width, width))
+            return across(self._total(memory, at, -1, width, width), self.combine)
         result = Variable(code.literal(0, self.buffer.dtype, self.width))
         count = (
             self.length
@@ -143,16 +143,10 @@ class Reduction(Head):
         )
         with code.loop(0, count) as lane:
             here = [*at[:axis], linear(at[axis], [lane], [1]), *at[axis + 1 :]]
-            total = self._across(self._total(memory, here, -1, width, width))
+            total = across(self._total(memory, here, -1, width, width), self.combine)
             this = code.vector(range(self.width)).equals(lane)
             result.set(this.choose(total.shuffle([0] * self.width), result.get()))
         return result.get()
-
-    def _across(self, x: Reg) -> Reg:
-        while x.width > 1:
-            lanes = range(x.width)
-            x = self.combine(x.shuffle(lanes[: x.width // 2]), x.shuffle(lanes[x.width // 2 :]))
-        return x
 
     def _total(self, memory: Memory, at: list[Index], axis: int, width: int, stride: int) -> Reg:
         """Combine vectors along `axis`, moving on by `stride` along the last reduced axis."""
@@ -203,6 +197,14 @@ class Reduction(Head):
             if left or rest:
                 end_block()
         return wide.get().cast(dtype) if wide else combined()
+
+
+def across(x: Reg, combine: Callable[[Reg, Reg], Reg]) -> Reg:
+    """All lanes combined into one."""
+    while x.width > 1:
+        lanes = range(x.width)
+        x = combine(x.shuffle(lanes[: x.width // 2]), x.shuffle(lanes[x.width // 2 :]))
+    return x
 
 
 def _neutral(name: str, dtype: np.dtype[Any]) -> Any:

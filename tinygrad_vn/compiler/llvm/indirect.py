@@ -33,9 +33,8 @@ class Scattering(Work):
         code, out, width = memory.code, self.kernel.head, self.width
         (part, rows), (length, *rest) = out.inputs, out.shape
         low, high = (code.index(tile) * length // self.tiles for tile in (first, last))
-        size = (high - low) * (out.strides[0] * out.dtype.itemsize)
         start = memory.pointer(out.view, [low, *[0] * len(rest)])
-        code.fill_with_zeros(start, size)
+        code.fill_with_zeros(start, out.dtype, (high - low) * out.strides[0], width)
         with ExitStack() as loops:
             at = [loops.enter_context(code.loop(0, n)) for n in rows.shape]
             row = code.load(memory.pointer(rows, at), INDEX)

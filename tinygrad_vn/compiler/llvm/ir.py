@@ -251,9 +251,14 @@ class Function:
             name, place = _masked("store", pointer, x.dtype, x.width)
             self.emit(self.call(name, "void", [str(x), *place, str(mask)]))
 
-    def fill_with_zeros(self, pointer: str, nbytes: Reg) -> None:
-        arguments = [f"ptr {pointer}", "i8 0", str(nbytes), "i1 false"]
-        self.emit(self.call("llvm.memset.inline.p0.i64", "void", arguments))
+    def fill_with_zeros(
+        self, pointer: str, dtype: np.dtype[Any], entries: Index, width: int
+    ) -> None:
+        """`entries` is a multiple of `width`."""
+        with self.loop(0, entries // width) as i:
+            self.store(
+                self.literal(0, dtype, width), self.offset(pointer, dtype, linear(0, [i], [width]))
+            )
 
     def prefetch(self, pointer: str) -> None:
         """Start to fetch this memory into the cache. A wrong address does no harm."""

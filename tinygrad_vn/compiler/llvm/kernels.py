@@ -10,12 +10,13 @@ from .access import Memory
 from .elementwise import COSTS, TABLES
 from .heads import Gathering, Head, Reduction, Transposition
 from .ir import BOOL, Index, Reg, linear, unravel
-from .product import NonZeros, SparseProduct, TiledProduct
+from .product import DotProducts, NonZeros, SparseProduct, TiledProduct
 
 HEADS: dict[str, type[Head]] = {
     "map": Head,
     "window": Head,
     "matmul": TiledProduct,
+    "dots": DotProducts,
     "nonzeros": NonZeros,
     "transpose": Transposition,
     "reduce": Reduction,

@@ -2,14 +2,16 @@
 
 import functools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from typing import Any
 
 import numpy as np
 
 from ..passes.target import ceil_div
 from .access import Memory
-from .heads import Head, Tiled
+from .heads import Head, Tiled, across
 from .ir import Function, Index, Reg, Variable, linear
 
 _WORD = np.dtype(np.uint64)
@@ -142,16 +144,16 @@ class SparseProduct(TiledProduct):
 
     def _multiply(self, code: Function, tile: str, left: str, right: str, *bits: str) -> None:
         a, b, words = self.buffer.inputs
-        dtype, width, across = self.buffer.dtype, self.width, self.tile_vectors * self.width
-        code.fill_with_zeros(tile, code.literal(self.tile_rows * across * dtype.itemsize))
+        dtype, width, span = self.buffer.dtype, self.width, self.tile_vectors * self.width
+        code.fill_with_zeros(tile, dtype, self.tile_rows * span, width)
         with code.loop(0, words.shape[1]) as word, code.loop(0, self.tile_rows) as row:
             rest = Variable(
                 code.load(code.offset(bits[0], _WORD, linear(0, [row, word], words.strides)), _WORD)
             )
             with code.when(rest.get().differs(0)):
                 places = [
-                    code.offset(tile, dtype, linear(j, [row], [across]))
-                    for j in range(0, across, width)
+                    code.offset(tile, dtype, linear(j, [row], [span]))
+                    for j in range(0, span, width)
                 ]
                 sums = [Variable(code.load(place, dtype, width)) for place in places]
                 numbers = code.offset(
@@ -176,6 +178,86 @@ class SparseProduct(TiledProduct):
                     pass
                 for place, total in zip(places, sums, strict=True):
                     code.store(total.get(), place)
+
+
+class DotProducts(Tiled):
+    """For a sum whose last axis lies along vectors: a block of them, whose lanes are added last.
+
+    Both inputs have shape (*front, rows, columns, *shared). A tile is a few whole rows.
+    """
+
+    def tile_shape(self) -> tuple[int, int]:
+        registers = self.target.processor.registers
+        fitting = [
+            (rows, columns)
+            for rows in range(1, min(self.rows, 8) + 1)
+            for columns in range(1, min(self.length, 8) + 1)
+            if rows * columns + min(rows, columns) + 1 <= registers
+        ]
+        rows, self.columns = min(fitting, key=lambda block: self._cycles(*block))
+        return rows, self.vectors
+
+    def _cycles(self, rows: int, columns: int) -> float:
+        """For one vector of the shared axes. The columns come from the second cache."""
+        blocks = ceil_div(self.rows, rows) * ceil_div(self.length, columns)
+        return blocks * (max(rows * columns / 2, 4) + 0.3 * rows + 0.5 * columns)
+
+    def cost(self) -> float:
+        steps = self.buffer.inputs[0].size / self.buffer.view.size / self.target.lanes
+        return steps * self._cycles(self.tile_rows, self.columns) / self.rows / self.vectors
+
+    def begin_tile(self, memory: Memory, front: list[Index], row: Index, vector: Index) -> None:
+        code, dtype = memory.code, self.buffer.dtype
+        *shared, length = self.buffer.inputs[0].shape[len(front) + 2 :]
+        row, lanes = code.least(row, self.rows - self.tile_rows), self.target.width(length)
+        room, block = self.parking(memory, row, 0), [*np.ndindex(self.tile_rows, self.columns)]
+        code.fill_with_zeros(room, dtype, self.tile_rows * self.vectors * self.width, self.width)
+        # So much of the first shared axis at a time, that the rows stay in the first cache.
+        first, *others = shared or [1]
+        size = max(1, _NEAR // (self.tile_rows * math.prod(others) * length * dtype.itemsize))
+        size = ceil_div(first, ceil_div(first, size))
+        with (
+            code.loop(0, ceil_div(first, size)) as part,
+            code.loop(0, ceil_div(self.length, self.columns)) as number,
+        ):
+            start, wanted = linear(0, [part], [size]), linear(0, [number], [self.columns])
+            column = code.least(wanted, self.length - self.columns)
+            sums = {at: Variable(code.literal(0, dtype, lanes)) for at in block}
+            with ExitStack() as loops:
+                spans = [
+                    (start, code.least(linear(size, [start], [1]), first)),
+                    *((0, n) for n in others),
+                ]
+                k = [loops.enter_context(code.loop(*span)) for span in spans][: len(shared)]
+                if length >= lanes:
+                    with code.loop(0, length // lanes) as i:
+                        self._add(memory, sums, [*front, row, column, *k, linear(0, [i], [lanes])])
+                if rest := length % lanes:  # The padding may hold anything.
+                    inside = memory.lanes_below(rest, 0, lanes)
+                    self._add(memory, sums, [*front, row, column, *k, length - rest], inside)
+            for (i, j), total in sums.items():
+                place = code.offset(
+                    room, dtype, linear(i * self.vectors * self.width + j, [column], [1])
+                )
+                is_new = (
+                    code.index(linear(j, [column], [1])) >= wanted
+                )  # The last block moves back.
+                new = is_new.choose(across(total.get(), operator.add), 0)
+                code.store(code.load(place, dtype, 1) + new, place)
+
+    def _add(
+        self, memory: Memory, sums: dict[Any, Variable], at: list[Index], inside: Reg | None = None
+    ) -> None:
+        code, dtype, pair = memory.code, self.buffer.dtype, self.buffer.inputs
+        first, lanes = [memory.pointer(x, at) for x in pair], self.target.width(pair[0].shape[-1])
+
+        @functools.cache
+        def vector(side: int, i: int) -> Reg:
+            step = pair[side].strides[len(self.front) + side]
+            return code.load(code.offset(first[side], dtype, i * step), dtype, lanes, inside)
+
+        for i, j in sorted(sums, key=lambda at: at[self.tile_rows < self.columns]):
+            sums[i, j].set(vector(0, i).fma(vector(1, j), sums[i, j].get()))
 
 
 class NonZeros(Head):

@@ -24,6 +24,7 @@ Kind = Literal[
     "window",
     # The heads of kernels, which elementwise ones may follow.
     "matmul",
+    "dots",
     "nonzeros",
     "reduce",
     "transpose",
@@ -144,6 +145,12 @@ class View(NamedTuple):
             return None
         strides = tuple(step * (n != 1) for n, step in zip(shape, new.strides, strict=True))
         return View(self.buffer, shape, strides, self.start)
+
+    def merged(self, i: int) -> "View | None":
+        """With axes i and i + 1 as one, unless the entries would have to move."""
+        return self.reshaped(
+            (*self.shape[:i], math.prod(self.shape[i : i + 2]), *self.shape[i + 2 :])
+        )
 
     def sliced(self, index: tuple[Any, ...]) -> "View":
         """For a valid index of integers, slices, None and `...`."""

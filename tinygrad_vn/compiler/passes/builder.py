@@ -1,7 +1,9 @@
 """Making buffers: which axis of each lies along vectors, and when entries have to move."""
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -72,6 +74,16 @@ class Builder:
         """An elementwise function of inputs that broadcast together."""
         shape = np.broadcast_shapes(*(x.shape for x in inputs))
         inputs = [x.broadcast(shape) for x in inputs]
+        for finer in (
+            x.buffer
+            for x in inputs
+            if x.buffer.is_elementwise and len(x.buffer.shape) > max(4, len(shape))
+        ):
+            # What follows a pooling's gradient can share its kernel, if it takes its shape.
+            split = [x.reshaped(finer.shape) if x.size == finer.view.size else None for x in inputs]
+            if all(split) and finer.view in split:
+                moved = [self._moved(x, partial(self.reshape, shape=finer.shape)) for x in inputs]
+                return self.reshape(self.map(name, moved, dtype), shape)
         # Along an axis where no input changes, the result is computed once.
         axes = [i for i in range(len(shape)) if any(x.strides[i] for x in inputs)]
         core = tuple(shape[i] for i in axes)
@@ -89,13 +101,20 @@ class Builder:
         return self.add("map", x.shape, x.dtype, inputs, function="cast", dense=dense, **options)
 
     def reshape(self, x: View, shape: Shape) -> View:
-        return x.reshaped(shape) or self.reshape(self.copy(x, dense=True), shape)
+        if view := x.reshaped(shape):
+            return view
+        batched = x.shape[0] == shape[0] == self.target.images  # That axis stays along vectors.
+        return (batched and self.copy(x).reshaped(shape)) or self.reshape(
+            self.copy(x, dense=True), shape
+        )
 
     def along(self, x: View, axis: int) -> View:
         """`x`, transposed in memory if that makes vectors along `axis` quick to load."""
         if len(x.shape) < 2 or x.strides[axis] in (0, 1) or 1 not in x.strides:
             return x
         near = x.strides.index(1)
+        if near - 1 > axis and (merged := x.merged(near - 1)):
+            return self.reshape(self.along(merged, axis), x.shape)
         if min(x.shape[axis], x.shape[near]) < 4 or not all(x.strides):
             return x
         order = (*(i for i in range(len(x.shape)) if i not in (axis, near)), *sorted([axis, near]))
@@ -105,7 +124,10 @@ class Builder:
 
     def window(self, x: View, shape: Shape, corner: Shape) -> View:
         """Zeros of `shape`, with `x` placed so that its first entry is at `corner`."""
-        x, buffer = x.broadcast(x.shape), x.buffer
+        x = x.broadcast(x.shape)
+        if len(axes := [i for i, n in enumerate(shape) if n != 1]) > 2:
+            x = self.along(x, axes[self.target.vector_axis(tuple(shape[i] for i in axes))])
+        buffer = x.buffer
         if x == buffer.view and x.size >= _LONG_SUM and self._is_cheap(buffer):
             # Computing it again in its new place beats a trip to memory and back.
             moved = [
@@ -119,7 +141,6 @@ class Builder:
                 x.dtype,
             )
         start = x.start - sum(at * step for at, step in zip(corner, x.strides, strict=True))
-        axes = [i for i, n in enumerate(shape) if n != 1]
         shifted = View(x.buffer, shape, x.strides, start).pick(axes)
         bounds = tuple((corner[i], corner[i] + x.shape[i]) for i in axes)
         return self.reshape(
@@ -145,6 +166,13 @@ class Builder:
         kept = [i for i in range(len(shape)) if i not in axes]
         outer, inner = ([i for i in group if shape[i] != 1] for group in (kept, axes))
         inner.sort(key=lambda i: -abs(factors[0].strides[i]))  # The nearest entries innermost.
+        if len(shape) > 4 and len(factors) == 1 and 1 < math.prod(shape[i] for i in inner) <= 9:
+            # As an elementwise function of its few terms, a pooling shares its kernel with others.
+            places = itertools.product(
+                *(range(n) if i in axes else [slice(None)] for i, n in enumerate(shape))
+            )
+            terms = (self._moved(factors[0], partial(View.sliced, index=at)) for at in places)
+            return reduce(lambda *pair: self.map(name, pair, pair[0].dtype), terms)
         factors = [x.pick(outer + inner) for x in factors]
         if not inner:
             out = (
@@ -163,6 +191,15 @@ class Builder:
             core = tuple(shape[i] for i in outer)
             out = self.add("reduce", core, factors[0].dtype, factors, function=name)
         return self.reshape(out, tuple(shape[i] for i in kept))
+
+    def _moved(self, x: View, move: Callable[[View], View]) -> View:
+        """`move(x)`. A comparison is made again in its new shape, so that it need not be stored."""
+        buffer = x.buffer
+        flags = buffer.kind == "map" and bool in (buffer.dtype, buffer.inputs[0].dtype)
+        if not flags or x.squeezed() != buffer.view:
+            return move(x)
+        inputs = [self._moved(self.reshape(y, x.shape), move) for y in buffer.inputs]
+        return self.map(buffer.function, inputs, buffer.dtype)
 
     def _reduce_in_parts(self, name: str, factors: Sequence[View], kept: int) -> View:
         """Parts keep the rounding error of a long sum small, and give threads rows to share."""

@@ -18,6 +18,7 @@ from .memory import FIRST_FOREIGN, STATE
 from .products import contraction, product
 from .target import Processor, Target
 
+_LARGE = 2**15  # Entries. A product so large is summed as it is made, without being stored.
 _FEW_NUMBERS = 32  # More updates of single numbers than this share one kernel.
 
 
@@ -37,9 +38,9 @@ class Layout(Builder):
     def __init__(self, graph: g.Graph, processor: Processor, can_map: Callable[..., bool]) -> None:
         nodes = graph.live()
         single = any(node.dtype == np.float32 and not node.inputs for node in nodes if node.shape)
-        super().__init__(
-            Target(processor, processor.vector_bytes // (4 if single else 8)), graph.loops
-        )
+        images = next((node.shape[0] for node in nodes if type(node) is g.Windows), 0)
+        lanes = processor.vector_bytes // (4 if single else 8)
+        super().__init__(Target(processor, lanes, images), graph.loops)
         self.views: dict[g.Node, View] = {}
         self.foreign: list[Buffer] = []
         self.updates: dict[Buffer, Buffer] = {}
@@ -112,6 +113,11 @@ class Layout(Builder):
                 return x.sliced(node.index)
             case g.Padded():
                 return self.window(x, shape, node.corner)
+            case g.Reduce(inputs=[g.Map(ufunc=np.multiply) as terms], ufunc=np.add) if (
+                terms.size > _LARGE and dtype.kind == "f"
+            ):
+                factors = [self.views[y].broadcast(terms.shape) for y in terms.inputs]
+                return self.reduce("add", factors, node.axes)
             case g.Reduce():
                 return self.reduce(node.ufunc.__name__, [x], node.axes)
             case g.Product():
@@ -164,6 +170,9 @@ class Layout(Builder):
             )
             place, stride = reduce(lambda *pair: self.map("add", pair, np.int64), terms), 1
         rest = source.pick(range(count, len(source.shape)))
+        if len(rest.shape) > 1 and (flat := rest.reshaped((rest.size,))):  # Long rows copy best.
+            rows = flat._replace(shape=(1, rest.size), strides=(stride, *flat.strides))
+            return self.reshape(self.gather(rows, [place], ahead), place.shape + rest.shape)
         shape = place.shape + rest.shape
         axes = [i for i, n in enumerate(shape) if n != 1]
         rest = rest.broadcast(shape).pick(axes)

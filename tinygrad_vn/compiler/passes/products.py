@@ -51,16 +51,35 @@ def contraction(builder: Builder, a: View, b: View, kept: int) -> View:
     shape = a.shape[:kept]
     a, b, kept = a.squeezed(), b.squeezed(), sum(n != 1 for n in shape)
     steps, size = math.prod(a.shape[kept:]), math.prod(shape)
+    target, inner = builder.target, range(kept, len(a.shape))
+    # A filter's gradient is a sum over the images, which may lie along vectors.
+    if dots := len(inner) > 1 and kept > 1 and target.lies_across_images(a.shape[kept]):
+        a, b = (x.pick([*range(kept), *inner[1:], kept]) for x in (a, b))
     most = min(steps // _FEWEST_STEPS, _MOST_PARTIAL_SUMS // size)
-    if steps > 8 * _FEWEST_STEPS and (parts := _divisor(a.shape[kept], most)) > 1:
-        # Parts keep the operands in the cache and the rounding small, and can be shared out.
+    parts = _divisor(a.shape[kept], most) if steps > 8 * _FEWEST_STEPS or dots else 1
+    if parts > 1:  # They keep the operands in the cache and the rounding small, and can be shared.
         cut = (*a.shape[:kept], parts, a.shape[kept] // parts, *a.shape[kept + 1 :])
         order = [kept, *range(kept), *range(kept + 1, len(cut))]
-        pair = [builder.reshape(x, cut).pick(order).squeezed() for x in (a, b)]
-        sums = _tiled(builder, *pair, kept=kept + 1, axes=[kept])
-        return builder.reshape(builder.reduce("add", [sums], (0,)), shape)
-    axes = [builder.target.vector_axis(a.shape[:kept]), kept - 1]
-    return builder.reshape(_tiled(builder, a, b, kept=kept, axes=axes), shape)
+        (a, b), kept = (builder.reshape(x, cut).pick(order).squeezed() for x in (a, b)), kept + 1
+    axes = [target.vector_axis(a.shape[:kept])] * (parts == 1) + [kept - 1]
+    out = (dots and _dots(builder, a, b, kept)) or _tiled(builder, a, b, kept=kept, axes=axes)
+    return builder.reshape(builder.reduce("add", [out], (0,)) if parts > 1 else out, shape)
+
+
+def _dots(builder: Builder, a: View, b: View, kept: int) -> View | None:
+    """With vectors along the last axis, if only `a` has the result's rows and `b` its columns."""
+    shape, last = a.shape[:kept], len(a.shape) - 1
+    if a.strides[kept - 1] or b.strides[kept - 2]:
+        return None
+    pair = [x for x in (_as_vectors(builder, a, last), _as_vectors(builder, b, last)) if x]
+    if len(pair) < 2:
+        return None
+    if kept > 2:
+        pair = _merged(pair, kept - 3)
+        kept -= len(pair[0].shape) <= last
+    return builder.reshape(
+        builder.add("dots", pair[0].shape[:kept], a.dtype, pair, axis=kept - 1), shape
+    )
 
 
 def _divisor(n: int, most: int) -> int:
@@ -96,8 +115,7 @@ def _tiled(builder: Builder, *pair: View, kept: int, axes: list[int]) -> View:
 
 def _merged(views: list[View], i: int) -> list[View]:
     """With axes i and i + 1 as one, if that takes no copy."""
-    old = views[0].shape
-    merged = [x.reshaped((*old[:i], old[i] * old[i + 1], *old[i + 2 :])) for x in views]
+    merged = [x.merged(i) for x in views]
     return [x for x in merged if x] if all(merged) else views
 
 

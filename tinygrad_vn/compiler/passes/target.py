@@ -69,20 +69,31 @@ def dense_strides(shape: Shape) -> Shape:
 
 @dataclass(frozen=True)
 class Target:
-    """A processor, and how many entries of a program's main float type fill one vector."""
+    """A processor, and how many entries of a program's main float type fill one vector.
+
+    Attributes:
+        images: How many the program convolves at once, if any.
+    """
 
     processor: Processor
     lanes: int
+    images: int = 0
 
     def width(self, length: int) -> int:
         """The lanes to use along an axis of this length."""
         return min(self.lanes, 1 << (length - 1).bit_length())
+
+    def lies_across_images(self, length: int) -> bool:
+        """Whether an axis is a batch of them that fills the lanes, whatever their channels are."""
+        return length == self.images > 0.6 * ceil_div(length, self.lanes) * self.lanes
 
     def vector_axis(self, shape: Shape) -> int:
         """The axis to lay along vectors: the last, unless that leaves many lanes idle.
 
         It depends on the shape alone, so arrays that meet entry by entry always agree.
         """
+        if len(shape) > 2 and self.lies_across_images(shape[0]):
+            return 0
         vectors = [math.prod(shape) // n * ceil_div(n, self.lanes) for n in shape]
         best = min(range(len(shape)), key=vectors.__getitem__, default=-1)
         return best if shape and vectors[best] < 0.7 * vectors[-1] else len(shape) - 1

@@ -105,14 +105,18 @@ def fold(graph: Graph, out: Any, x: Node, axis: int, slides: Sequence[Slide]) ->
         return product
     for at, slide in enumerate(slides, axis):
         x = _fold_axis(graph, x, at, slide)
-    return x
+    reached = x.shape[axis : axis + len(slides)]  # No window may reach the last entries.
+    lengths = (max(n, slide.inside.stop) for n, slide in zip(reached, slides, strict=True))
+    if (shape := (*x.shape[:axis], *lengths, *x.shape[axis + len(slides) :])) != x.shape:
+        x = graph.add(g.Padded, shape, x.dtype, [x], (0,) * len(shape))
+    return graph.slice(x, *[slice(None)] * axis, *(slide.inside for slide in slides))
 
 
 def _fold_axis(graph: Graph, x: Node, axis: int, slide: Slide) -> Node:
     """Cut each window into pieces of one stride. The j-th pieces of all do not overlap."""
     front, back, whole = x.shape[:axis], x.shape[axis + 2 :], [slice(None)] * axis
     starts = range(0, slide.size, slide.stride)
-    rows = max(slide.number + len(starts) - 1, -(-slide.inside.stop // slide.stride))
+    rows = slide.number + len(starts) - 1
     shape, placed = (*front, rows, slide.stride, *back), []
     for j, start in enumerate(starts):
         piece = graph.slice(x, *whole, slice(None), slice(start, start + slide.stride))
@@ -121,9 +125,7 @@ def _fold_axis(graph: Graph, x: Node, axis: int, slide: Slide) -> Node:
             piece if piece.shape == shape else graph.add(g.Padded, shape, x.dtype, [piece], corner)
         )
     total = functools.reduce(lambda a, b: graph.map(np.add, [a, b], x.dtype), placed)
-    return graph.slice(
-        graph.reshape(total, (*front, rows * slide.stride, *back)), *whole, slide.inside
-    )
+    return graph.reshape(total, (*front, rows * slide.stride, *back))
 
 
 def _fold_product(graph: Graph, x: Node, axis: int, slides: Sequence[Slide]) -> Node | None:
