@@ -56,7 +56,9 @@ class Recipe:
                     Activation(self.activation),
                 ]
             layers.append(MaxPooling2D())
-        layers += [Flatten(), Dropout(self.dropout if self.filters else 0)]
+        layers = (
+            [*layers, Flatten(), Dropout(self.dropout)] if self.filters else [Flatten(), *layers]
+        )
         for units in self.hidden:
             layers += [Dense(units, self.activation), Dropout(self.dropout)]
         schedule = tg.optim.CosineSchedule(steps=self.epochs * math.ceil(rows / self.batch_size))

@@ -11,6 +11,8 @@ ROOT = Path(__file__).parents[1]
 FINDINGS = {
     "rosenbrock": r"Hessian: .* x = \[1\. 1\.\]",
     "differential_equation": r"(?s)births = 1\.(09|10|11).*deaths = 0\.(39|40|41)",
+    "attention": "6[456] of 66 sums are right",
+    "character_lstm": "6[0-6] of 66 sums are right",
     "curve_fit": r"frequency = (2\.9|3\.0)\d ± 0\.0",
     "tanh_derivatives": r"4th derivative at 1: \+0\.665091",
     "recurrent_network": "first letter: the chain rule runs back through time",
