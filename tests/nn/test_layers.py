@@ -71,8 +71,7 @@ def test_each_kind_of_weight_is_explained_drawn_and_offered(make, X, capsys):
         assert why.gradient == pytest.approx(tensor.grad[last], abs=1e-12)
         assert model.explain(X[:2], Y[:2], tensor, last).text() == why.text()
         assert "digraph" in model.draw(name).graph.source
-    page = model.explore(X[:2], Y[:2], weights=names).html
-    assert all(name in page for name in names)
+    assert set(names) <= set(model.explore(X[:2], Y[:2], weights=names).weights)
     flow = model.gradient_flow(X, Y).layers
     assert len(flow) == len(model.weighted_layers()) and all(x.weight_gradient > 0 for x in flow)
     model.summary()
