@@ -12,6 +12,7 @@ from ..chain_rule import networks as networks
 from ..chain_rule.networks import Layer, Network, Trial
 from ..engine.mode import recording
 from ..engine.value import Value
+from .checking import checked
 from .layers import ACTIVATIONS, LAYERS, Activation, BatchNormalization, Dense, Dropout, weights_of
 from .module import Module, training_mode
 from .state import Snapshot
@@ -68,7 +69,7 @@ class _Tap:
 def trial(model: Any, x: Any, y: Any, training: bool) -> Iterator[Trial]:
     """Data to run the model on, through frozen weights too. The model is left as it was."""
     network = network_of(model)
-    data, before = model._checked(x, y, None, model.classes)[0], Snapshot([model])
+    data, before = checked(model, x, y), Snapshot([model])
 
     def run(rows: int) -> tuple[Value, list[Layer]]:
         before.restore()

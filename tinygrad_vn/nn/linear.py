@@ -12,6 +12,7 @@ from ..engine.value import Value
 from ..metrics import r2
 from ..optim import SGD, Optimizer
 from .callbacks import Callback
+from .checking import checked
 from .data import Array, Data, as_numbers, in_blocks
 from .divergence import likely_cause
 from .layers import Dense
@@ -230,7 +231,7 @@ class LinearRegression(_LinearModel):
 
     def score(self, X: Any, y: Any) -> float:
         """R²: the share of the variance of `y`, of shape (m,), that the model explains."""
-        data, _ = self._checked(X, y, None, None)
+        data = checked(self, X, y)
         return r2(data.y, self.predict(data.X))
 
 

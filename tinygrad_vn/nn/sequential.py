@@ -19,15 +19,15 @@ from ..engine.operand import Operand
 from ..engine.ops import ASTYPE, Shape
 from ..engine.payload import copy_of, is_finite
 from ..engine.value import Value
-from . import data as rows_of
 from . import saving, summary
 from .batches import Batches
 from .callbacks import Callback, as_callback
-from .data import Array, Data, as_numbers, batch_shape, column_names, in_blocks
+from .checking import checked, samples, with_validation
+from .data import Array, Data, as_numbers, batch_shape, column_names, in_blocks, in_order
 from .divergence import DivergenceError, likely_cause
-from .layers import Layer, Rescale, Standardize, arrays_of, sample_shape, shape_after, weights_of
+from .layers import Layer, Standardize, arrays_of, sample_shape, shape_after, weights_of
 from .module import Module, building, training_mode
-from .objective import Objective, class_numbers, encode
+from .objective import Objective, class_numbers
 from .state import Snapshot, undone_on_error
 from .training import Training
 from .usage import require_instance, usage
@@ -233,7 +233,7 @@ class Sequential(Module):
             training: True turns dropout on.
         """
         if not isinstance(x, Value):
-            data = x if isinstance(x, Operand) else as_numbers("x", self._in_fitted_order(x))
+            data = x if isinstance(x, Operand) else as_numbers("x", in_order(x, self.feature_names))
             x = Value(data, label="x", requires_grad=False, dtype=self.dtype)
         shape, single = batch_shape(x.shape, self.input_shape)
         self.build(shape[1:])
@@ -273,7 +273,8 @@ class Sequential(Module):
         size, one_row = self._kept.get(id(self), (-1, None))
         if type(X) is np.ndarray and X.size == size and X.dtype.kind in "fiu":
             return one_row(X)  # type: ignore[no-any-return]
-        rows, single = self._features(X)
+        rows, single = samples(self, X)
+        self.build(rows.shape[1:])
         if len(rows) == 1:
             new = rows.size, Compiled(self._predict_one, library_only=True)
             return self._kept.setdefault(id(self), new)[1](rows[0] if single else rows)  # type: ignore[no-any-return]
@@ -293,7 +294,7 @@ class Sequential(Module):
     def _predict_one(self, x: Any) -> Any:
         """Compiled, since on one row Python's overhead is ten times the arithmetic."""
         if anywhere(~(abs(x.astype(np.float64)) <= float(np.finfo(self.dtype).max))):
-            self._features(x)  # It names the bad entry.
+            samples(self, x)  # It names the bad entry.
         with no_grad():
             return self(x, training=False).payload
 
@@ -323,7 +324,7 @@ class Sequential(Module):
     ) -> dict[str, float]:
         """The loss and the metrics over all rows. `batch_size` changes only the memory used."""
         size = None if batch_size is None else whole_number("batch_size", batch_size)
-        return self._score(self._checked(X, y, sample_weight, self.classes)[0], False, size)
+        return self._score(checked(self, X, y, sample_weight), False, size)
 
     def _score(self, data: Data, jit: bool | None, size: int | None = None) -> dict[str, float]:
         rows, objective = len(data.X), self._objective
@@ -337,8 +338,6 @@ class Sequential(Module):
         figures = objective.combine(np.stack(results, -1, dtype=np.float64), batches.sizes)
         return dict(zip(objective.names, figures.tolist(), strict=True))
 
-    # Checking data against the model.
-
     @property
     def _objective(self) -> Objective:
         if self.objective is None:
@@ -348,48 +347,6 @@ class Sequential(Module):
     @property
     def _classifies(self) -> bool:
         return self._objective.classifies(self.layers[-1])
-
-    def _in_fitted_order(self, X: Any) -> Any:
-        return rows_of.in_order(X, self.feature_names)
-
-    def _features(self, X: Any) -> tuple[Array, bool]:
-        rows, single = self._samples(X)
-        self.build(rows.shape[1:])
-        return rows, single
-
-    def _samples(self, X: Any) -> tuple[Array, bool]:
-        """Checked rows, and whether `X` was one bare sample."""
-        rows, single = rows_of.features(self._in_fitted_order(X), self.input_shape, self.dtype)
-        # Images keep their shape when they are scaled, but word numbers are no longer the same.
-        scaling = Rescale | Standardize if rows.ndim == 4 else ()
-        first = next((layer for layer in self.layers if not isinstance(layer, scaling)), None)
-        if isinstance(first, Layer):
-            first._check_data(rows)
-        return rows, single
-
-    def _checked(
-        self, X: Any, y: Any, sample_weight: Any, classes: Array | None, learning: bool = False
-    ) -> tuple[Data, Array | None]:
-        """Checked rows, and the class labels: `classes`, or else those in `y`."""
-        objective = self._objective
-        rows, single = self._samples(X)
-        given = rows_of.targets(y, len(rows), single)
-        weights = rows_of.row_weights(sample_weight, len(rows), self.dtype)
-        if learning and not self._shapes:
-            self._meet(rows, given)
-            classes = self.classes
-        self.build(rows.shape[1:])
-        objective.check_output(self.layers[-1], self._shapes[-1])
-        if single and given.size not in (1, np.prod(self.output_shape)):
-            raise ValueError(
-                f"X is one sample, but y has shape {np.shape(y)}. Pass that sample's target, as "
-                "in X[0], y[0], or all the rows of both."
-            )
-        if given.dtype.kind == "U" and classes is None and not learning and self._classifies:
-            raise ValueError("y holds text labels, but this model was not fitted on any")
-        encoded, classes = encode(given, self.output_shape, objective, classes, self._classifies)
-        rows_of.require_finite("y", encoded, self.dtype)
-        return Data(rows, encoded, weights), classes
 
     # Training.
 
@@ -468,8 +425,8 @@ class Sequential(Module):
 
         with undone_on_error([self, self.optimizer], unless=trained):
             self.feature_names = self.feature_names or column_names(X)
-            data, self.classes = self._checked(X, y, sample_weight, self.classes, learning=True)
-            data, validation = self._with_validation(data, validation_split, validation_data)
+            data = checked(self, X, y, sample_weight, learning=True)
+            data, validation = with_validation(self, data, validation_split, validation_data)
             planned, size, optimizer = self._plan(data, epochs, batch_size, lr, hooks)
             for layer in self.layers:
                 if isinstance(layer, Standardize) and not layer.rows.data:
@@ -494,24 +451,6 @@ class Sequential(Module):
         batches = Batches(len(data.X), size, self.seed if shuffle else None, self._epochs_done)
         self._loop(_score_step, jit).restart()
         return Training(self, optimizer, data, batches, validation, jit)
-
-    def _with_validation(
-        self, data: Data, fraction: float, given: Sequence[Any] | None
-    ) -> tuple[Data, Data | None]:
-        """The rows to train on, and those to score after each epoch."""
-        if fraction and given is not None:
-            raise ValueError("give validation_split or validation_data, not both")
-        if fraction:
-            labels = data.y if data.y.shape[1:] != self.output_shape else class_numbers(data.y)
-            return rows_of.hold_out(data, fraction, labels if self._classifies else None)
-        if given is None:
-            return data, None
-        if not isinstance(given, tuple | list) or len(given) != 2:
-            raise TypeError("validation_data is a pair: (X, y)")
-        try:
-            return data, self._checked(given[0], given[1], None, self.classes)[0]
-        except (TypeError, ValueError) as error:
-            raise type(error)(f"in validation_data, {error}") from None
 
     def _input_of(self, layer: Module, X: Array) -> Iterator[Array]:
         """What `layer` gets when the model is given `X`, a block of rows at a time."""
