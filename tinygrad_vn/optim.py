@@ -18,7 +18,7 @@ from .engine.operand import Operand
 from .engine.ops import AS_FLOAT, DIVIDE, EXP, SQRT, SUBTRACT
 from .engine.value import Value
 
-__all__ = ["SGD", "Adam", "AdamW", "CosineSchedule", "Optimizer", "StepSchedule"]
+__all__ = ["SGD", "Adam", "AdamW", "CosineSchedule", "Optimizer", "RMSprop", "StepSchedule"]
 
 Schedule = Callable[[Any], Any]
 
@@ -227,6 +227,31 @@ class SGD(Optimizer):
         p.apply_in_place(SUBTRACT, rate * g)
 
 
+class RMSprop(Optimizer):
+    """w ← w − lr · g / √(v + eps), where v ← rho · v + (1 − rho) · g², as in Keras."""
+
+    moments = 1
+    options = ("rho", "eps")
+
+    def __init__(
+        self,
+        params: Iterable[Value] | None = None,
+        *,
+        lr: float = 0.001,
+        rho: float = 0.9,
+        eps: float = 1e-7,
+        schedule: Schedule | None = None,
+    ) -> None:
+        self.rho = number("rho", rho, least=0, below=1)
+        self.eps = number("eps", eps, above=0)
+        super().__init__(params, lr=lr, schedule=schedule)
+
+    def update(self, p: Value, rate: Any, *moments: Value) -> None:
+        (square,), g = moments, p.grad_payload
+        square.data = self.rho * square.payload + (1 - self.rho) * (g * g)
+        p.apply_in_place(SUBTRACT, rate * g / SQRT(square.payload + self.eps))
+
+
 class Adam(Optimizer):
     """Steps of about `lr` in every entry: the running mean of g over the root of that of g²."""
 
@@ -277,5 +302,10 @@ class AdamW(Adam):
         super().update(p, rate, *moments)
 
 
-BY_NAME: dict[str, Callable[..., Optimizer]] = {"sgd": SGD, "adam": Adam, "adamw": AdamW}
+BY_NAME: dict[str, Callable[..., Optimizer]] = {
+    "sgd": SGD,
+    "adam": Adam,
+    "adamw": AdamW,
+    "rmsprop": RMSprop,
+}
 SCHEDULES: dict[str, Callable[..., Schedule]] = {"step": StepSchedule, "cosine": CosineSchedule}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..checks import choice
-from ..optim import SGD, Adam, Optimizer
+from ..optim import SGD, Adam, Optimizer, RMSprop
 from .callbacks import Callback, EarlyStopping
 from .data import Array, Data
 from .divergence import DivergenceError
@@ -123,6 +123,9 @@ class MLP(Sequential):
             after = [Rescale(scale.tolist(), mean.tolist())]
             if isinstance(self.optimizer, Adam):  # Tiny targets give gradients far below its eps.
                 self.optimizer.eps *= min(1.0, float(scale.min())) ** 2
+            elif isinstance(self.optimizer, RMSprop):  # Its eps is under the root.
+                eps = self.optimizer.eps * min(1.0, float(scale.min())) ** 4
+                self.optimizer.eps = max(eps, float(np.finfo(self.dtype).tiny))
         self._arrange([*_scaling_for(data.X), *self.layers, *after])
 
     def _meet_file(self, record: dict[str, Any], arrays: dict[str, Array]) -> None:

@@ -362,7 +362,7 @@ class Sequential(Module):
 
         Args:
             loss: The name of a function in `tg.losses`, or a function `(prediction, target)`.
-            optimizer: One from `tg.optim`, or "sgd", "adam" or "adamw" with its defaults.
+            optimizer: One from `tg.optim`, or "sgd", "rmsprop", "adam" or "adamw".
             metrics: Any of "accuracy", "mse" and "mae".
         """
         require_instance(optimizer)
