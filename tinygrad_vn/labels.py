@@ -64,7 +64,7 @@ def class_labels(values: ArrayLike, name: str) -> NDArray[Any]:
     array = label_array(values, name)
     if array.ndim == 1:
         return _whole_numbers(array, name) if array.dtype.kind == "f" else array
-    if not _is_one_hot(array):
+    if not is_one_hot(array):
         raise ValueError(
             f"{name} has shape {array.shape} but is not one-hot rows, which each add up to 1. "
             "Pass those, or one class for each row, shape (m,)."
@@ -75,7 +75,7 @@ def class_labels(values: ArrayLike, name: str) -> NDArray[Any]:
 def holds_classes(array: NDArray[Any]) -> bool:
     """Tell classes from quantities: text, one-hot rows, or whole numbers that mostly repeat."""
     if array.ndim != 1:
-        return _is_one_hot(array)
+        return is_one_hot(array)
     return is_text(array) or (is_whole(array) and len(np.unique(array)) <= max(2, len(array) // 2))
 
 
@@ -87,7 +87,7 @@ def is_whole(array: NDArray[Any]) -> bool:
     return array.dtype.kind in "biu" or bool((array == np.round(array)).all())
 
 
-def _is_one_hot(array: NDArray[Any]) -> bool:
+def is_one_hot(array: NDArray[Any]) -> bool:
     if array.ndim != 2 or is_text(array):
         return False
     # The tolerance admits smoothed labels, also in half precision.

@@ -3,21 +3,25 @@
 For a classifier, `y_true` is class numbers or text, (m,) or (m, 1), or one-hot rows (m, C).
 `y_pred` is any of those, or probabilities: (m, C), where the largest wins, or (m,) for two
 classes, where 0.5 and above means the second. Against text, the columns are the sorted names.
+
+With a label at each position, (m, …) stands for (m,) in all of these, and each position counts as
+a row. Where both have one shape and `y_true` could be one-hot rows, it is read as those.
 """
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tinygrad_vn.labels import class_labels, is_text, is_whole, label_array
+from tinygrad_vn.labels import class_labels, is_one_hot, is_text, is_whole, label_array
 
 __all__ = ["accuracy", "classification_report", "confusion_matrix", "r2"]
 
 
 def accuracy(y_true: ArrayLike, y_pred: ArrayLike) -> float:
-    """The share of the m rows whose class is predicted correctly."""
+    """The share of the rows, or of all positions, whose class is predicted correctly."""
     actual, predicted = paired_labels(y_true, y_pred)
     return float(np.mean(actual == predicted))
 
@@ -108,10 +112,14 @@ def class_names(classes: NDArray[Any], target_names: Iterable[object] | None) ->
 def paired_labels(y_true: ArrayLike, y_pred: ArrayLike) -> tuple[NDArray[Any], NDArray[Any]]:
     """The actual and the predicted class of each row, both (m,) and comparable."""
     truth, guess = label_array(y_true, "y_true"), label_array(y_pred, "y_pred")
+    if count := _positions(truth, guess):
+        truth = label_array(truth.reshape(count, -1), "y_true")
+        guess = label_array(guess.reshape(count, -1), "y_pred")
     if truth.ndim not in (1, 2) or guess.ndim not in (1, 2) or len(truth) != len(guess):
         raise ValueError(
             f"y_true {truth.shape} and y_pred {guess.shape} must each have one row per sample: "
-            "shape (m,) or (m, classes), with the same m."
+            "shape (m,) or (m, classes), with the same m, or (m, …) and (m, …, classes) with "
+            "the same positions."
         )
     if truth.size == 0 or guess.size == 0:
         raise ValueError("y_true or y_pred is empty. A score needs at least one sample.")
@@ -131,6 +139,17 @@ def paired_labels(y_true: ArrayLike, y_pred: ArrayLike) -> tuple[NDArray[Any], N
             "Use text in both or class numbers in both."
         )
     return actual, class_labels(guess, "y_pred")
+
+
+def _positions(truth: NDArray[Any], guess: NDArray[Any]) -> int:
+    """How many labels there are if each position has one, and otherwise 0."""
+    short, long = sorted([truth.shape, guess.shape], key=len)
+    if short == long and len(long) > 1 and truth.size:
+        whole = all(is_text(x) or is_whole(x) for x in (truth, guess))
+        if whole and not is_one_hot(truth.reshape(-1, long[-1])):
+            return truth.size
+    paired = len(long) > 2 and long[:-1] in (short, short[:-1], (*short, 1))
+    return math.prod(long[:-1]) if paired and truth.size and guess.size else 0
 
 
 def _saturated(actual: NDArray[Any], guess: NDArray[Any]) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 
 from .data import Array, Data, features, hold_out, in_order, require_finite, row_weights, targets
 from .layers import Layer, Rescale, Standardize
-from .objective import class_numbers, encode
+from .objective import encode, labels_in
 
 
 def samples(model: Any, X: Any) -> tuple[Array, bool]:
@@ -26,13 +26,13 @@ def checked(model: Any, X: Any, y: Any, sample_weight: Any = None, learning: boo
     objective = model._objective
     rows, single = samples(model, X)
     given = targets(y, len(rows), single)
-    weights = row_weights(sample_weight, len(rows), model.dtype)
     if learning and not model._shapes:
         model._meet(rows, given)
     model.build(rows.shape[1:])
     output, classifies = model.output_shape, model._classifies
+    weights = row_weights(sample_weight, (len(rows), *output[:-1]), model.dtype)
     objective.check_output(model.layers[-1], model._shapes[-1])
-    if single and given.size not in (1, np.prod(output)):
+    if single and given.size not in (1, np.prod(output), np.prod(output[:-1])):
         raise ValueError(
             f"X is one sample, but y has shape {np.shape(y)}. Pass that sample's target, as "
             "in X[0], y[0], or all the rows of both."
@@ -53,8 +53,8 @@ def with_validation(
     if fraction and given is not None:
         raise ValueError("give validation_split or validation_data, not both")
     if fraction:
-        labels = data.y if data.y.shape[1:] != model.output_shape else class_numbers(data.y)
-        return hold_out(data, fraction, labels if model._classifies else None)
+        labels = labels_in(data.y, model.output_shape) if model._classifies else None
+        return hold_out(data, fraction, labels)
     if given is None:
         return data, None
     if not isinstance(given, tuple | list) or len(given) != 2:

@@ -14,7 +14,7 @@ Array = np.ndarray[Any, Any]
 
 
 class Data(NamedTuple):
-    """Checked rows. `y` is class numbers of shape (m,), or has the shape of the model's output."""
+    """Checked rows. `y` is in the shape of the output, or is class numbers without its last axis."""
 
     X: Array
     y: Array
@@ -121,13 +121,14 @@ def targets(y: Any, rows: int, single: bool) -> Array:
     return array
 
 
-def row_weights(sample_weight: Any, rows: int, dtype: Any) -> Array | None:
-    """`sample_weight` as one finite weight for each row."""
+def row_weights(sample_weight: Any, shape: Shape, dtype: Any) -> Array | None:
+    """`sample_weight` as one finite weight for each row, or for each position of `shape`."""
     if sample_weight is None:
         return None
     weights = as_numbers("sample_weight", sample_weight)
-    if weights.shape != (rows,):
-        raise ValueError(f"sample_weight needs shape ({rows},), but has shape {weights.shape}")
+    if weights.shape not in (shape[:1], shape):
+        fitting = " or ".join(map(str, dict.fromkeys([shape[:1], shape])))
+        raise ValueError(f"sample_weight needs shape {fitting}, but has shape {weights.shape}")
     require_finite("sample_weight", weights, dtype)
     if weights.min() < 0 or not weights.any():
         raise ValueError("sample_weight must not be negative, nor zero in every row")
@@ -140,7 +141,7 @@ def hold_out(data: Data, fraction: float, labels: Array | None) -> tuple[Data, D
     cut = math.floor(rows * (1 - number("validation_split", fraction, above=0, below=1)) + 1e-9)
     if not 0 < cut < rows:
         raise ValueError(f"validation_split={fraction} of {rows} rows leaves one side empty")
-    if labels is not None:
+    if labels is not None and labels.size == rows:  # Sequences of labels have no order by class.
         classes, runs = len(np.unique(labels)), 1 + np.count_nonzero(labels[1:] != labels[:-1])
         if runs == classes > 1 and rows >= 2 * classes:
             raise ValueError(

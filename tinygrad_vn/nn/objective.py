@@ -27,19 +27,26 @@ LOSSES: dict[str, Callable[..., Any]] = {
 
 
 def class_numbers(outputs: Any, threshold: float = 0.5) -> Any:
-    """The class of each row of (m, C) scores, or of (m,) or (m, 1) probabilities."""
+    """The classes (m, …) of (m, …, C) scores, or of (m,) or (m, …, 1) probabilities."""
     if math.prod(outputs.shape[1:]) == 1:
         return (outputs.reshape(-1) >= threshold).astype(np.int64)
+    if outputs.shape[-1] == 1:
+        return (outputs.reshape(outputs.shape[:-1]) >= threshold).astype(np.int64)
     return np.argmax(outputs, axis=-1)
 
 
-def _accuracy(prediction: Value, y: Any) -> Any:
-    labels = y if y.ndim == 1 and prediction.size > len(y) else class_numbers(y)
-    return (class_numbers(prediction.payload) == labels).astype(np.float64).mean()
+def labels_in(y: Any, output: Shape) -> Any:
+    """The class numbers that encoded targets stand for, given one sample's `output` shape."""
+    return class_numbers(y) if y.size == len(y) * math.prod(output) else y
+
+
+def accuracy(outputs: Any, y: Any) -> Any:
+    """The share of all positions whose class is right, for encoded targets."""
+    return (class_numbers(outputs) == labels_in(y, outputs.shape[1:])).astype(np.float64).mean()
 
 
 METRICS: dict[str, Callable[[Value, Any], Any]] = {
-    "accuracy": _accuracy,
+    "accuracy": lambda prediction, y: accuracy(prediction.payload, y),
     "mse": lambda prediction, y: losses.mse(prediction.payload, _rows(y, prediction).payload),
     "mae": lambda prediction, y: losses.mae(prediction.payload, _rows(y, prediction).payload),
 }
@@ -47,7 +54,7 @@ METRICS: dict[str, Callable[[Value, Any], Any]] = {
 
 def _one_hot(y: Any, prediction: Value) -> Any:
     return RESHAPE(
-        y[:, None] == np.arange(prediction.shape[-1], dtype=np.int32), shape=prediction.shape
+        y[..., None] == np.arange(prediction.shape[-1], dtype=np.int32), shape=prediction.shape
     )
 
 
@@ -112,7 +119,7 @@ class Objective:
                 )
 
     def loss_of(self, prediction: Value, y: Any, weights: Any = None) -> Value:
-        """The loss of a batch. With weights, each row's loss is multiplied by its own first."""
+        """The loss of a batch. With weights, each row's or position's is multiplied first."""
         # One-hot rows that are still bool need no check of their range at each step.
         as_flags = self.is_crossentropy and y.size < prediction.size
         target = _one_hot(y, prediction) if as_flags else _rows(y, prediction)
@@ -120,8 +127,8 @@ class Objective:
             options = {"reduction": self.reduction} if self.is_builtin else {}
             loss = self.loss(prediction, target, **options)
         elif "reduction" in inspect.signature(self.loss).parameters:
-            terms = self.loss(prediction, target, reduction="none").reshape(len(y), -1)
-            loss = getattr(terms * weights.astype(terms.dtype)[:, None], self.reduction)()
+            terms = self.loss(prediction, target, reduction="none").reshape(*weights.shape, -1)
+            loss = getattr(terms * weights.astype(terms.dtype)[..., None], self.reduction)()
         else:
             raise TypeError('sample_weight needs a loss that takes reduction="none"')
         if not isinstance(loss, Value):
@@ -156,12 +163,14 @@ def encode(
 
     Args:
         classes: The names that the model already knows.
-        classifies: Whether one number for each row is a class, where there are several outputs.
+        classifies: Whether one number in place of several outputs is a class.
     """
-    width, text = math.prod(output), y.dtype.kind == "U"
-    count = max(width, 2)
-    if y.size == len(y) and (text or classes is not None or (classifies and width > 1)):
-        y = y.reshape(-1)
+    positions, width, text = output[:-1], math.prod(output[-1:]), y.dtype.kind == "U"
+    count, given = max(width, 2), _squeezed(y.shape[1:])
+    if given == _squeezed(positions) and (
+        text or classes is not None or (classifies and width > 1)
+    ):
+        y = y.reshape(len(y), *given)
         if text and not classifies:
             raise ValueError("y holds text, which needs a classifier and a cross-entropy loss")
         if text and classes is None:
@@ -175,18 +184,24 @@ def encode(
         if len(known) != count:
             raise ValueError(f"model.classes has {len(known)} labels for {count} classes")
         if text != (known.dtype.kind == "U") or not (fits := np.isin(y, known)).all():
-            row = 0 if text != (known.dtype.kind == "U") else int(np.argmin(fits))
+            first = 0 if text != (known.dtype.kind == "U") else int(np.argmin(fits))
+            at = ", ".join(map(str, np.unravel_index(first, y.shape)))
             from_one = classes is None and not text and (y.min(), y.max()) == (1, count)
             raise ValueError(
-                f"y[{row}] is {y[row].item()!r}, but this model's labels are {_some(known)}"
+                f"y[{at}] is {y.item(first)!r}, but this model's labels are {_some(known)}"
                 + ". Classes are counted from 0: pass y - 1." * from_one
             )
         order = np.argsort(known).astype(np.int32)
         numbers = order[np.searchsorted(known, y, sorter=order)]
-        return (numbers if width > 1 else numbers.reshape(-1, *output)), classes
+        return numbers.reshape(len(y), *(positions if width > 1 else output)), classes
 
-    if text or [n for n in y.shape[1:] if n != 1] != [n for n in output if n != 1]:
-        raise ValueError(f"y has shape {y.shape}, but the model gives shape {(len(y), *output)}")
+    if text or given != _squeezed(output):
+        labels = (
+            f". Its labels have shape {(len(y), *positions)}" if classifies and positions else ""
+        )
+        raise ValueError(
+            f"y has shape {y.shape}, but the model gives shape {(len(y), *output)}{labels}"
+        )
     if objective.is_crossentropy and not 0 <= y.min() <= y.max() <= 1:
         row = np.argwhere((y < 0) | (y > 1))[0][0]
         raise ValueError(
@@ -198,6 +213,10 @@ def encode(
         if off.any():
             raise ValueError(f"y[{np.argwhere(off)[0][0]}] is not one-hot: it must add up to 1")
     return y.reshape(len(y), *output), classes
+
+
+def _squeezed(shape: Shape) -> list[int]:
+    return [n for n in shape if n != 1]
 
 
 def _advice_for_one_output(labels: Array) -> str:

@@ -299,7 +299,7 @@ class Sequential(Module):
             return self(x, training=False).payload
 
     def classify(self, X: Any, threshold: float = 0.5) -> Array:
-        """The label of each sample, of shape (m,).
+        """The label of each sample, (m,), or for outputs (m, …, C) of each position, (m, …).
 
         With one output, a probability of at least `threshold` means the second class. With
         several, the largest wins.
@@ -397,7 +397,7 @@ class Sequential(Module):
 
         Args:
             X: The samples, of shape (m, *input_shape).
-            y: Targets in the output's shape, or m labels: class numbers or text.
+            y: Targets in the output's shape, or class numbers or text, without its last axis.
             epochs: The passes over the data. For `Sequential`, by default 1.
             batch_size: The rows in each step. For `Sequential`, by default 32.
             lr: A new learning rate for the optimiser.
@@ -405,7 +405,7 @@ class Sequential(Module):
             validation_data: `(X, y)` to score after each epoch instead.
             shuffle: Take the rows in a new order in each epoch.
             callbacks: `Callback`s, or functions `(model, epoch, logs)`.
-            sample_weight: Shape (m,): what to multiply each row's loss by.
+            sample_weight: What to multiply the loss of each row (m,) or position (m, …) by.
             verbose: Show progress bars, which all but the linear models do by default.
             jit: Compile the step. By default it is compiled unless it holds code of yours.
 
