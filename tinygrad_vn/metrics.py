@@ -27,18 +27,22 @@ def accuracy(y_true: ArrayLike, y_pred: ArrayLike) -> float:
 
 
 def r2(y_true: ArrayLike, y_pred: ArrayLike) -> float:
-    """R²: the share of the variance of the values `y_true` (m,) that `y_pred` (m,) explains."""
+    """R²: the share of the variance of the values `y_true` (m,) that `y_pred` (m,) explains.
+
+    For several outputs, (m, k), it is the mean of their R².
+    """
     actual, predicted = label_array(y_true, "y_true"), label_array(y_pred, "y_pred")
     if is_text(actual) or is_text(predicted):
         raise TypeError("R² compares numbers. For class labels use accuracy.")
-    if actual.ndim != 1 or actual.shape != predicted.shape or not actual.size:
+    if actual.ndim not in (1, 2) or actual.shape != predicted.shape or not actual.size:
         raise ValueError(
-            f"y_true {actual.shape} and y_pred {predicted.shape} must both have shape (m,), "
-            "with m of at least 1."
+            f"y_true {actual.shape} and y_pred {predicted.shape} must both have shape (m,) or "
+            "(m, k), with m of at least 1."
         )
     actual = actual.astype(np.float64)
-    error = np.mean((predicted - actual) ** 2)
-    return float(1 - error / np.var(actual)) if np.ptp(actual) else float(error == 0)
+    error, varies = np.mean((predicted - actual) ** 2, axis=0), np.ptp(actual, axis=0) > 0
+    spread = np.where(varies, np.var(actual, axis=0), 1)
+    return float(np.where(varies, 1 - error / spread, error == 0).mean())
 
 
 def confusion_matrix(y_true: ArrayLike, y_pred: ArrayLike) -> NDArray[np.intp]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from .data import Array, Data, features, hold_out, in_order, require_finite, row_weights, targets
 from .layers import Layer, Rescale, Standardize
-from .objective import encode, labels_in
+from .objective import Objective, encode, labels_in
 
 
 def samples(model: Any, X: Any) -> tuple[Array, bool]:
@@ -21,15 +21,22 @@ def samples(model: Any, X: Any) -> tuple[Array, bool]:
     return rows, single
 
 
-def checked(model: Any, X: Any, y: Any, sample_weight: Any = None, learning: bool = False) -> Data:
+def checked(
+    model: Any,
+    objective: Objective,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    *,
+    learning: bool = False,
+) -> Data:
     """Checked rows with their targets. A model that is `learning` takes its classes from `y`."""
-    objective = model._objective
     rows, single = samples(model, X)
     given = targets(y, len(rows), single)
     if learning and not model._shapes:
         model._meet(rows, given)
     model.build(rows.shape[1:])
-    output, classifies = model.output_shape, model._classifies
+    output, classifies = model.output_shape, objective.classifies(model.layers[-1])
     weights = row_weights(sample_weight, (len(rows), *output[:-1]), model.dtype)
     objective.check_output(model.layers[-1], model._shapes[-1])
     if single and given.size not in (1, np.prod(output), np.prod(output[:-1])):
@@ -60,6 +67,6 @@ def with_validation(
     if not isinstance(given, tuple | list) or len(given) != 2:
         raise TypeError("validation_data is a pair: (X, y)")
     try:
-        return data, checked(model, *given)
+        return data, checked(model, model._objective, *given)
     except (TypeError, ValueError) as error:
         raise type(error)(f"in validation_data, {error}") from None

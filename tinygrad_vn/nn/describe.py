@@ -69,7 +69,7 @@ class _Tap:
 def trial(model: Any, x: Any, y: Any, training: bool) -> Iterator[Trial]:
     """Data to run the model on, through frozen weights too. The model is left as it was."""
     network = network_of(model)
-    data, before = checked(model, x, y), Snapshot([model])
+    data, before = checked(model, model._objective, x, y), Snapshot([model])
 
     def run(rows: int) -> tuple[Value, list[Layer]]:
         before.restore()

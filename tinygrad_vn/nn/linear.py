@@ -9,10 +9,8 @@ import numpy as np
 from ..engine.errors import users_stacklevel
 from ..engine.ops import Shape
 from ..engine.value import Value
-from ..metrics import r2
 from ..optim import SGD, Optimizer
 from .callbacks import Callback
-from .checking import checked
 from .data import Array, Data, as_numbers, in_blocks
 from .divergence import likely_cause
 from .layers import Dense
@@ -229,11 +227,6 @@ class LinearRegression(_LinearModel):
             f"{1 / np.linalg.eigvalsh(moments)[-1]:.3g}; without lr, fit handles any scale."
         )
 
-    def score(self, X: Any, y: Any) -> float:
-        """R²: the share of the variance of `y`, of shape (m,), that the model explains."""
-        data = checked(self, X, y)
-        return r2(data.y, self.predict(data.X))
-
 
 class _LinearClassifier(_LinearModel):
     def _meet(self, X: Array, y: Array) -> None:
@@ -255,10 +248,6 @@ class _LinearClassifier(_LinearModel):
         self._start(X.shape, count)
         numbered = classes is None or classes.tolist() == list(range(len(classes)))
         self.classes = None if numbered else classes
-
-    def score(self, X: Any, y: Any) -> float:
-        """The accuracy on labels `y`."""
-        return self.evaluate(X, y)["accuracy"]
 
 
 class LogisticRegression(_LinearClassifier):

@@ -19,6 +19,7 @@ from ..engine.operand import Operand
 from ..engine.ops import ASTYPE, Shape
 from ..engine.payload import copy_of, is_finite
 from ..engine.value import Value
+from ..metrics import r2
 from . import saving, summary
 from .batches import Batches
 from .callbacks import Callback, as_callback
@@ -27,7 +28,7 @@ from .data import Array, Data, as_numbers, batch_shape, column_names, in_blocks,
 from .divergence import DivergenceError, likely_cause
 from .layers import Layer, Standardize, arrays_of, sample_shape, shape_after, weights_of
 from .module import Module, building, training_mode
-from .objective import Objective, class_numbers
+from .objective import Objective, accuracy, class_numbers
 from .state import Snapshot, undone_on_error
 from .training import Training
 from .usage import require_instance, usage
@@ -324,7 +325,16 @@ class Sequential(Module):
     ) -> dict[str, float]:
         """The loss and the metrics over all rows. `batch_size` changes only the memory used."""
         size = None if batch_size is None else whole_number("batch_size", batch_size)
-        return self._score(checked(self, X, y, sample_weight), False, size)
+        return self._score(checked(self, self._objective, X, y, sample_weight), False, size)
+
+    def score(self, X: Any, y: Any) -> float:
+        """The accuracy of a classifier. Otherwise R², or with several outputs the mean of theirs."""
+        objective = self.objective or Objective.of("mse", None)  # Then the last layer decides.
+        data = checked(self, objective, X, y)
+        outputs = self.predict(data.X)
+        if objective.classifies(self.layers[-1]):
+            return float(accuracy(outputs, data.y))
+        return r2(data.y.reshape(len(outputs), -1), outputs.reshape(len(outputs), -1))
 
     def _score(self, data: Data, jit: bool | None, size: int | None = None) -> dict[str, float]:
         rows, objective = len(data.X), self._objective
@@ -425,7 +435,7 @@ class Sequential(Module):
 
         with undone_on_error([self, self.optimizer], unless=trained):
             self.feature_names = self.feature_names or column_names(X)
-            data = checked(self, X, y, sample_weight, learning=True)
+            data = checked(self, self._objective, X, y, sample_weight, learning=True)
             data, validation = with_validation(self, data, validation_split, validation_data)
             planned, size, optimizer = self._plan(data, epochs, batch_size, lr, hooks)
             for layer in self.layers:
