@@ -75,7 +75,9 @@ def trial(model: Any, x: Any, y: Any, training: bool) -> Iterator[Trial]:
         before.restore()
         layers, tapped = [replace(layer) for layer in network.layers], copy.copy(model)
         tapped.layers = [*map(_Tap, model.layers, layers)]
-        return model.objective.loss_of(tapped._on_rows(data.X[:rows]), data.y[:rows]), layers
+        loss = model.objective.loss_of(tapped._on_rows(data.X[:rows]), data.y[:rows])
+        name = "J" if network.is_first_lesson else "L"
+        return model.objective.penalised(loss, model.layers, rows, name), layers
 
     frozen = [w for w in model.weights.tensors.values() if not w.requires_grad]
     try:

@@ -38,9 +38,9 @@ class _UntilSolved(Callback):
         with np.errstate(all="ignore"):
             search = self.solver.search()
             model.converged = search.is_optimum(search.land.read())
-        # Classes that a plane separates have no best weights: larger ones are always better.
+        # Classes that a plane separates have no best weights, unless large ones are penalised.
         separated = model.objective.is_crossentropy and search.point.figures[1] == 1
-        if model.converged or separated:
+        if model.converged or (separated and not model.objective.l2):
             return
         advice = "Allow more epochs, or fit again."
         if search.done:
@@ -74,9 +74,9 @@ class _LinearModel(Sequential):
     converged: bool | None = None  # None unless the latest `fit` chose its own rate.
 
     @usage("LogisticRegression().fit(X, y)")
-    def __init__(self, *, seed: int | None = None, dtype: Any = "float64") -> None:
+    def __init__(self, *, l2: float = 0.0, seed: int | None = None, dtype: Any = "float64") -> None:
         super().__init__(seed=seed, dtype=dtype)
-        self.compile(loss=self._loss)
+        self.compile(loss=self._loss, l2=l2)
 
     def compile(
         self,
@@ -84,11 +84,17 @@ class _LinearModel(Sequential):
         loss: str | Callable[..., Any],
         optimizer: str | Optimizer | None = None,
         metrics: Sequence[str] | None = None,
+        l2: float | None = None,
     ) -> Self:
-        """As for `Sequential`. With no `optimizer`, `fit` looks for the optimum of any loss."""
+        """As for `Sequential`. With no `optimizer`, `fit` looks for the optimum of any loss.
+
+        With no `l2`, the model keeps the one that it has.
+        """
+        if l2 is None:
+            l2 = self.objective.l2 if self.objective else 0.0
         scored = [] if self._loss == "mse" else ["accuracy"]
         named = [metrics] if isinstance(metrics, str) else metrics or ()
-        super().compile(loss=loss, optimizer=optimizer or "sgd", metrics=[*scored, *named])
+        super().compile(loss=loss, optimizer=optimizer or "sgd", metrics=[*scored, *named], l2=l2)
         if optimizer is None:
             self.optimizer = None
         return self
@@ -170,6 +176,7 @@ class LinearRegression(_LinearModel):
 
     Args:
         theta: The start, of shape (n + 1,), bias first. By default it is drawn from N(0, 1).
+        l2: Adds l2 · (θ₁² + … + θₙ²) to the loss, which is ridge regression.
 
     Attributes:
         theta_path: θ before each step of the latest `fit` and after the last: (steps + 1, n + 1).
@@ -179,9 +186,9 @@ class LinearRegression(_LinearModel):
 
     @usage("LinearRegression().fit(X, y)")
     def __init__(
-        self, theta: Any = None, seed: int | None = None, *, dtype: Any = "float64"
+        self, theta: Any = None, seed: int | None = None, *, l2: float = 0.0, dtype: Any = "float64"
     ) -> None:
-        super().__init__(seed=seed, dtype=dtype)
+        super().__init__(l2=l2, seed=seed, dtype=dtype)
         self.theta_path: Array = np.empty((0, 0))
         if theta is not None:
             start = as_numbers("theta", theta)
@@ -222,6 +229,7 @@ class LinearRegression(_LinearModel):
     def _divergence_cause(self, rate: float, data: Data) -> str:
         blocks = (np.hstack([np.ones((len(block), 1)), block]) for block in in_blocks(data.X))
         moments = sum(block.T @ block for block in blocks) / len(data.X)
+        moments += self._objective.l2 * np.diag(np.arange(data.X.shape[1] + 1) > 0)
         return (
             f"{likely_cause(rate, [data.X])} On these rows plain descent is stable only below "
             f"{1 / np.linalg.eigvalsh(moments)[-1]:.3g}; without lr, fit handles any scale."
@@ -255,6 +263,9 @@ class LogisticRegression(_LinearClassifier):
 
     `fit(X, y)` finds the best weights on features of any scale, within 1,000 epochs by
     default. `fit(X, y, lr=…)` is plain gradient descent. The weights start at zero.
+
+    Args:
+        l2: Adds l2 · Σ w² to the loss. The biases are not penalised.
     """
 
     _loss, _activation = "binary_crossentropy", "sigmoid"

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from .. import optim
-from ..checks import whole_number
+from ..checks import number, whole_number
 from . import archive, own_state
 from .data import Array
 from .layers import LAYERS
@@ -47,7 +47,8 @@ def _model_of(
     restore_weights(model, record, arrays, path)
     if record["objective"]:
         loss, reduction, metrics = record["objective"]
-        model.objective = Objective(LOSSES[loss], reduction, tuple(metrics))
+        l2 = number("l2", record.get("l2", 0.0), least=0)
+        model.objective = Objective(LOSSES[loss], reduction, tuple(metrics), l2)
     if record["optimizer"]:
         _restore_optimizer(model, record["optimizer"], arrays, path)
     for name, value in model.named_values().items():

@@ -106,7 +106,7 @@ class MLP(Sequential):
         try:
             for done, mark in pairwise([0, *marks]):
                 start(kept, None).run(mark - done, [], verbose=False)
-                losses[mark] = self._score(held, jit=False)["loss"]
+                losses[mark] = self._score(held, jit=False)["loss"] - self._penalty()
         except DivergenceError:
             return planned  # The real run reports it.
         finally:

@@ -3,19 +3,19 @@
 import inspect
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .. import losses
-from ..checks import choice
+from ..checks import choice, number
 from ..engine.mode import no_grad
 from ..engine.ops import ASTYPE, RESHAPE, Shape
 from ..engine.value import Value
 from .data import Array, in_blocks
-from .layers import ACTIVATIONS, Dense
+from .layers import ACTIVATIONS, Dense, weights_of
 from .module import Module
 
 LOSSES: dict[str, Callable[..., Any]] = {
@@ -68,24 +68,35 @@ def _rows(y: Any, prediction: Value) -> Value:
 
 @dataclass(frozen=True)
 class Objective:
-    """A loss function, whether it takes the mean or the sum of a batch, and the metrics' names."""
+    """A loss function, whether it takes the mean or the sum of a batch, and the metrics' names.
+
+    Attributes:
+        l2: The factor of the penalty Σ w².
+        rows: If a summed loss comes in batches, the rows of them all, which share one penalty.
+    """
 
     loss: Callable[..., Any]
     reduction: str = "mean"
     metrics: tuple[str, ...] = ()
+    l2: float = 0.0
+    rows: int | None = None
 
     @classmethod
-    def of(cls, loss: Any, metrics: Sequence[str] | None) -> "Objective":
+    def of(cls, loss: Any, metrics: Sequence[str] | None, l2: float = 0.0) -> "Objective":
         """From the arguments of `compile`."""
         names = [metrics] if isinstance(metrics, str) else metrics or ()
         known = {name: name for name in METRICS}
         names = tuple(dict.fromkeys(choice("metric", name, known) for name in names))
+        reduction = "mean"
         if isinstance(loss, partial) and loss.func in LOSSES.values() and not loss.args:
-            reduction = loss.keywords.get("reduction", "mean")
-            return cls(
-                loss.func, choice("reduction", reduction, {"mean": "mean", "sum": "sum"}), names
-            )
-        return cls(loss if callable(loss) else choice("loss", loss, LOSSES), metrics=names)
+            loss, given = loss.func, loss.keywords.get("reduction", "mean")
+            reduction = choice("reduction", given, {"mean": "mean", "sum": "sum"})
+        loss = loss if callable(loss) else choice("loss", loss, LOSSES)
+        return cls(loss, reduction, names, number("l2", l2, least=0))
+
+    def in_batches_of(self, rows: int) -> "Objective":
+        """The objective for one batch out of `rows` rows."""
+        return replace(self, rows=rows) if self.l2 and self.reduction == "sum" else self
 
     @property
     def is_builtin(self) -> bool:
@@ -135,9 +146,24 @@ class Objective:
             raise TypeError(f"the loss function must return a Value, not {type(loss).__name__}")
         return loss.mean() if loss.shape else loss
 
-    def measure(self, prediction: Value, y: Any, weights: Any = None) -> tuple[Value, list[Any]]:
-        """The loss of a batch, and the payloads of all that `names` lists."""
-        loss = self.loss_of(prediction, y, weights)
+    def penalty(self, layers: Sequence[Module], share: float = 1.0) -> Value | None:
+        """l2 · Σ w² over the parameters with two or more axes, which biases and scales lack."""
+        tensors = (w for layer in layers for w in weights_of(layer).values() if w.ndim > 1)
+        if not self.l2 or not (squares := [(w**2).sum() for w in dict.fromkeys(tensors)]):
+            return None
+        factor = Value(self.l2 * share, "λ", requires_grad=False, dtype=squares[0].dtype)
+        return (factor * sum(squares[1:], squares[0])).named("R")
+
+    def penalised(self, loss: Value, layers: Sequence[Module], rows: int, name: str = "L") -> Value:
+        """The `loss` of a batch of `rows` rows plus the penalty, each with a label."""
+        penalty = self.penalty(layers, rows / (self.rows or rows))
+        return loss if penalty is None else loss.named(loss.label or f"{name}₀") + penalty
+
+    def measure(
+        self, prediction: Value, y: Any, weights: Any = None, layers: Sequence[Module] = ()
+    ) -> tuple[Value, list[Any]]:
+        """The loss of a batch with the penalty of `layers`, and the payloads of all of `names`."""
+        loss = self.penalised(self.loss_of(prediction, y, weights), layers, len(y))
         with no_grad():
             return loss, [loss.payload, *(METRICS[name](prediction, y) for name in self.metrics)]
 

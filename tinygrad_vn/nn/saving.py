@@ -116,6 +116,8 @@ def save(model: Any, path: Path) -> None:
     }
     if code := own_state.code_of(model):
         record["code"] = code
+    if record["objective"] and model.objective.l2:
+        record["l2"] = model.objective.l2
     if optimizer:
         arrays |= {name: value.payload for name, value in optimizer_state(model).items()}
     arrays |= {f"history.{name}": np.array(x, np.float64) for name, x in model.history.items()}

@@ -346,7 +346,13 @@ class Sequential(Module):
         )
         results = batches.run(loop, [self, objective], data.arrays(), 0, batches.per_epoch)
         figures = objective.combine(np.stack(results, -1, dtype=np.float64), batches.sizes)
+        figures[0] += self._penalty()
         return dict(zip(objective.names, figures.tolist(), strict=True))
+
+    def _penalty(self) -> float:
+        with no_grad():
+            penalty = self._objective.penalty(self.layers)
+        return 0.0 if penalty is None else float(penalty.payload)
 
     @property
     def _objective(self) -> Objective:
@@ -367,6 +373,7 @@ class Sequential(Module):
         loss: str | Callable[..., Any],
         optimizer: str | optim.Optimizer = "sgd",
         metrics: Sequence[str] | None = None,
+        l2: float = 0.0,
     ) -> Self:
         """Choose what `fit` trains for, and how.
 
@@ -374,6 +381,8 @@ class Sequential(Module):
             loss: The name of a function in `tg.losses`, or a function `(prediction, target)`.
             optimizer: One from `tg.optim`, or "sgd", "rmsprop", "adam" or "adamw".
             metrics: Any of "accuracy", "mse" and "mae".
+            l2: Adds l2 · Σ w² to the loss, over all parameters with two or more axes. Those are
+                the layers' `w` and `u`, and not their biases, `gamma` or `beta`.
         """
         require_instance(optimizer)
         if not isinstance(optimizer, optim.Optimizer):
@@ -383,7 +392,7 @@ class Sequential(Module):
                 "fit trains all of the model's parameters, but this optimiser was made for others. "
                 "Leave its params out; to freeze a weight, set its requires_grad to False."
             )
-        self.objective, self.optimizer = Objective.of(loss, metrics), optimizer
+        self.objective, self.optimizer = Objective.of(loss, metrics, l2), optimizer
         return self
 
     @usage("model.fit(X, y, epochs=10, batch_size=32, lr=0.01)")

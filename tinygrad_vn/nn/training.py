@@ -37,7 +37,7 @@ def train_step(
 
 def _measure(model: Any, objective: Objective, x: Any, y: Any, weights: Any) -> tuple[Value, Any]:
     with training_mode(True), recording(True):
-        return objective.measure(model._on_rows(x), y, weights)
+        return objective.measure(model._on_rows(x), y, weights, model.layers)
 
 
 class _Checkpoint(NamedTuple):
@@ -70,6 +70,7 @@ class Training:
     def _start_from(self, steps_done: int) -> None:
         """Take the model as it is now, whatever has been changed, frozen or replaced."""
         self.optimizer.attach(self.model.parameters())
+        self.step_objective = self.model.objective.in_batches_of(self.batches.rows)
         self.good = self.older = _Checkpoint(steps_done, Snapshot([self.model, self.optimizer]))
 
     def run(self, epochs: int, callbacks: Sequence[Callback], verbose: bool) -> None:
@@ -131,7 +132,7 @@ class Training:
         self.model._epochs_done = self.batches.first_epoch + len(self.model.history["loss"])
 
     def _steps(self, start: int, stop: int) -> list[Array]:
-        fixed = self.model, self.model.objective, self.optimizer
+        fixed = self.model, self.step_objective, self.optimizer
         return self.batches.run(self.loop, fixed, self.data.arrays(), start, stop)
 
     def _train_chunk(self, start: int, stop: int, chunk: int) -> int:

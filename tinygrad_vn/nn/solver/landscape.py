@@ -1,4 +1,4 @@
-"""The loss of a linear model as a function of θ. Every derivative of it comes from the engine."""
+"""The loss of a linear model as a function of θ. The engine gives all derivatives but l2's."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -24,7 +24,7 @@ class Estimate(NamedTuple):
     gradient: Array  # By θ.
     z: Array  # The linear sums, (m, C).
     by_z: Array  # The gradient by them.
-    by_penalty: Array  # The part of `gradient` that comes from a loss reading the weights.
+    by_penalty: Array  # The part of `gradient` that comes from l2 or a loss reading the weights.
     figures: Array  # For the history.
     gain: float = 0  # How much lower the loss is than a step before.
 
@@ -74,6 +74,9 @@ class Landscape:
                 figures += [found[0], *np.multiply(found[1:], z[rows].size / z.size)]
             by_penalty = np.vstack([self.layer.b.grad, self.layer.w.grad])
         by_penalty[1:] -= np.outer(self.columns.centre, by_penalty[0])
+        if l2 := self.objective.l2:
+            figures[0] += l2 * np.vdot(theta[1:], theta[1:])
+            by_penalty[1:] += 2 * l2 * theta[1:]
         gradient = self.columns.pull(by_z) + by_penalty
         return Estimate(theta, figures[0], gradient, z, by_z, by_penalty, figures)
 
@@ -98,7 +101,7 @@ class Landscape:
     def penalty_bend(self, point: Estimate) -> Array:
         """For each row of θ, the second derivative of what the loss adds for its size."""
         if self.objective.is_builtin:
-            return np.zeros(len(point.theta))
+            return 2 * self.objective.l2 * (np.arange(len(point.theta)) > 0)
         # A penalty does not get the weights as an argument, so `grad` cannot be applied twice.
         nudge = 1e-4 * abs(point.theta) + 1e-12
         change = self.at(point.theta + nudge, point.z).by_penalty - point.by_penalty
@@ -127,6 +130,8 @@ class Landscape:
             by_weights = sum(abs(block).T @ abs(g[place]) for place, block in columns.blocks())
             pulls = np.vstack([abs(g).sum(axis=0), by_weights])
             slack = 1e-3 * pulls + columns.eps * np.outer(columns.offsets, pulls[0])
+            # Against l2, a pull g that is left over can gain no more than g² / (4 · l2).
+            slack[1:] += np.sqrt(4e-10 * self.objective.l2 * abs(point.loss) / slack.size)
             settled |= abs(columns.pull(g) + point.by_penalty) <= slack
             if settled[self.free].all():
                 return True

@@ -27,6 +27,7 @@ class Search:
     Attributes:
         blank: The point of a model that ignores X, which tells what is small for this loss.
         nothing: A loss so small that the fit counts as perfect.
+        shift_free: Whether adding one number to all classes' sums changes no prediction.
         moves: The latest changes of θ, each with the change of the gradient.
         due: The step after which the curvature is measured again.
         done: Whether more steps are of no use, because the point is `optimal` or they fail.
@@ -36,6 +37,9 @@ class Search:
         self.land, self.steps, self.done, self.optimal = land, 0, False, False
         self.moves: deque[tuple[Array, Array]] = deque(maxlen=50)
         (rows, width), theta = land.data.X.shape, land.read()
+        self.shift_free = land.layer.activation == "softmax" and land.objective.is_builtin
+        if self.shift_free and land.objective.l2 and land.free[1]:
+            theta[1:] -= theta[1:].mean(axis=1, keepdims=True)  # It would only add to the penalty.
         blank = np.zeros_like(theta)
         if regression := land.layer.activation == "linear":
             # Just off the mean, so that for a constant y this loss is still above its rounding.
@@ -96,7 +100,7 @@ class Search:
             step *= np.vdot(move, change) / np.vdot(change, self.curvature.solve(change))
         for move, change in self.moves:
             step += (shares.pop() - np.vdot(change, step) / np.vdot(move, change)) * move
-        if self.land.layer.activation == "softmax" and self.land.objective.is_builtin:
+        if self.shift_free:
             step -= step.mean(axis=1, keepdims=True)  # What all classes share changes nothing.
         return step
 
