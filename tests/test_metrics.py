@@ -99,3 +99,24 @@ def test_r2_is_the_share_of_the_variance_explained():
         r2([1, 2, 3], [1, 2])
     with pytest.raises(TypeError, match="accuracy"):
         r2(["a"], ["a"])
+
+
+def test_r2_of_several_outputs_is_the_mean_of_theirs():
+    assert r2([[1, 5], [2, 5], [3, 5]], [[1, 5], [2, 5], [4, 5]]) == pytest.approx(0.75)
+
+
+@pytest.mark.parametrize("shape", [(6, 4), (2, 3, 4), (24, 1)])
+@pytest.mark.parametrize("score", [accuracy, confusion_matrix, classification_report])
+def test_each_position_counts_as_a_row(shape, score):
+    actual, predicted = np.random.default_rng(0).integers(3, size=(2, *shape))
+    expected, hot = score(actual.ravel(), predicted.ravel()), np.eye(3)
+    for truth in (actual, hot[actual]):
+        for guess in (predicted, 0.1 + 0.7 * hot[predicted]):
+            np.testing.assert_equal(score(truth, guess), expected)
+
+
+def test_what_could_be_one_hot_rows_or_positions_is_one_hot_rows():
+    actual, predicted = np.array([[1, 0, 0], [0, 1, 0]]), np.array([[1, 0, 0], [0, 0, 1]])
+    assert accuracy(actual, predicted) == 1 / 2
+    assert accuracy(actual.ravel(), predicted.ravel()) == 4 / 6
+    assert accuracy(actual, np.eye(2)[predicted]) == 4 / 6

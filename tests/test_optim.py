@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tinygrad_vn as tg
-from tinygrad_vn.optim import SGD, Adam, AdamW, CosineSchedule, Optimizer, StepSchedule
+from tinygrad_vn.optim import SGD, Adam, AdamW, CosineSchedule, Optimizer, RMSprop, StepSchedule
 
 
 def descend(make, steps=3, start=(1.0, -2.0)):
@@ -116,6 +116,7 @@ def test_a_subclass_writes_only_update():
         (lambda: SGD().step(), "no parameters"),
         (lambda: Adam(beta2=1), "beta2"),
         (lambda: Adam(eps=0), "eps"),
+        (lambda: RMSprop(rho=1), "rho"),
         (lambda: AdamW(weight_decay=-1), "weight_decay"),
         (lambda: StepSchedule(every=0), "every"),
         (lambda: CosineSchedule(steps=2.5), "whole number"),
@@ -129,3 +130,18 @@ def test_a_bad_setting_is_named(make, message):
 def test_keras_name_for_the_rate_is_answered_with_ours():
     with pytest.raises(TypeError, match=r"SGD\(lr=0.5\)"):
         tg.optim.SGD(learning_rate=0.5)
+
+
+@pytest.mark.parametrize("options", [{}, {"lr": 0.1, "rho": 0.5, "eps": 0.01}])
+def test_rmsprop_follows_the_formula_of_keras(options):
+    lr, rho, eps = ({"lr": 0.001, "rho": 0.9, "eps": 1e-7} | options).values()
+    expected, square = np.array([1.0, -2.0, 1e-4]), 0
+    w = tg.Value(expected)
+    optimizer = RMSprop([w], **options)
+    for _ in range(5):
+        optimizer.zero_grad()
+        (w**2).sum().backward()
+        optimizer.step()
+        square = rho * square + (1 - rho) * (2 * expected) ** 2
+        expected = expected - lr * 2 * expected / np.sqrt(square + eps)
+    np.testing.assert_allclose(w.data, expected)

@@ -85,6 +85,7 @@ def test_what_has_no_native_form_is_counted(f, calls):
     [
         ([Dense(120, "sigmoid"), Dense(120), Dense(84)], "sgd"),
         ([Dense(32, "relu"), Dropout(0.1)], "adamw"),
+        ([Dense(32, "relu")], "rmsprop"),
     ],
 )
 def test_the_lessons_step_is_native(hidden, optimizer):

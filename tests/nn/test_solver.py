@@ -494,3 +494,28 @@ def test_a_model_with_added_layers_is_refused_by_the_default_fit():
     model = LINEAR(theta=[0, 0, 0, 0]).add(tg.nn.Rescale(2))
     with pytest.raises(ValueError, match="one dense layer"):
         model.fit(*table(LINEAR))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_l2_reaches_its_optimum_from_any_start(kind, dtype):
+    X, y = table(kind, width=12)
+    X = (np.cumsum(X, axis=1) + 20) * np.logspace(-3, 3, 12)
+    model, least = kind(l2=0.01, dtype=dtype), least_loss(kind, X, y, ridge=0.01)
+    for _ in range(2):
+        assert model.fit(X, y).converged
+        assert model.evaluate(X, y)["loss"] == pytest.approx(least, rel=1e-5)
+        model.theta = model.theta + 0.001
+
+
+@pytest.mark.parametrize("kind", KINDS[1:])
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("l2", [1e-6, 1e-2])
+def test_separable_classes_have_a_penalised_optimum(kind, classes, l2):
+    y = np.arange(23) % classes
+    X = np.random.default_rng(0).normal(size=(23, 3)) + 10 * np.eye(3)[y]
+    model = kind(l2=l2).fit(X, y)
+    assert (model.converged, model.score(X, y)) == (True, 1)
+    assert model.evaluate(X, y)["loss"] == pytest.approx(least_loss(kind, X, y, l2), rel=1e-7)
+    with pytest.warns(ConvergenceWarning):
+        kind(l2=l2).fit(X, y, epochs=2)

@@ -14,7 +14,7 @@ Array = np.ndarray[Any, Any]
 
 
 class Data(NamedTuple):
-    """Checked rows. `y` is in the shape of the output, or is class numbers without its last axis."""
+    """Checked rows. `y` has the output's shape, or is class numbers without its last axis."""
 
     X: Array
     y: Array

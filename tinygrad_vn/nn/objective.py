@@ -4,7 +4,7 @@ import inspect
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -96,7 +96,7 @@ class Objective:
 
     def in_batches_of(self, rows: int) -> "Objective":
         """The objective for one batch out of `rows` rows."""
-        return replace(self, rows=rows) if self.l2 and self.reduction == "sum" else self
+        return _replaced(self, rows=rows) if self.l2 and self.reduction == "sum" else self
 
     @property
     def is_builtin(self) -> bool:
@@ -152,7 +152,8 @@ class Objective:
         if not self.l2 or not (squares := [(w**2).sum() for w in dict.fromkeys(tensors)]):
             return None
         factor = Value(self.l2 * share, "λ", requires_grad=False, dtype=squares[0].dtype)
-        return (factor * sum(squares[1:], squares[0])).named("R")
+        penalty: Value = factor * sum(squares[1:], squares[0])
+        return penalty.named("R")
 
     def penalised(self, loss: Value, layers: Sequence[Module], rows: int, name: str = "L") -> Value:
         """The `loss` of a batch of `rows` rows plus the penalty, each with a label."""
@@ -180,6 +181,10 @@ class Objective:
             return 1.0
         with np.errstate(over="ignore"):
             return sum(self.loss(0.0 * part, part, "sum") for part in in_blocks(y)) / y.size
+
+
+# Compiled code is kept for an object, so each fit must get the same one again.
+_replaced = lru_cache(maxsize=32)(replace)
 
 
 def encode(

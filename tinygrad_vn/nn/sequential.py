@@ -328,7 +328,7 @@ class Sequential(Module):
         return self._score(checked(self, self._objective, X, y, sample_weight), False, size)
 
     def score(self, X: Any, y: Any) -> float:
-        """The accuracy of a classifier. Otherwise R², or with several outputs the mean of theirs."""
+        """The accuracy of a classifier. Otherwise R², or the mean R² of several outputs."""
         objective = self.objective or Objective.of("mse", None)  # Then the last layer decides.
         data = checked(self, objective, X, y)
         outputs = self.predict(data.X)
