@@ -1,6 +1,8 @@
 """The commands and their options."""
 
 import argparse
+import math
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
@@ -49,6 +51,7 @@ def parser() -> argparse.ArgumentParser:
     add("--epochs", type=_count, metavar="N", help="the most passes over the rows")
     add("--batch-size", type=_count, metavar="N", help="the rows in each step")
     add("--lr", type=float, metavar="RATE", help="the learning rate")
+    add("--l2", type=_factor, default=0.0, metavar="X", help="adds X * sum(w^2) to the loss")
     add("--test-size", type=_share, default=0.2, metavar="SHARE", help="held out; default: 0.2")
     add("--seed", type=int, default=0, metavar="N", help="of the split and the weights; default: 0")
 
@@ -59,7 +62,12 @@ def parser() -> argparse.ArgumentParser:
         user.add_argument("data", metavar="DATA", help=_DATA)
     predict.add_argument("--out", type=Path, metavar="FILE", help="default: standard output")
     add = explain.add_argument
-    add("weight", metavar="WEIGHT", help="w2_1_3 is layer 2, node 1 to node 3; b1_3; theta_1")
+    add(
+        "weight",
+        metavar="WEIGHT",
+        help="w2_1_3 is layer 2, node 1 to node 3; b1_3; theta_1; or a linear model's column",
+    )
+    add("--class", dest="label", metavar="LABEL", help="with a column: whose weight, among classes")
     add("--row", type=_count, default=1, metavar="N", help="the sample, counted from 1")
     add("--target", metavar="COLUMN", help="default: the column that the model was trained on")
     add("--lang", choices=["en", "vi"], default="en", help="default: en")
@@ -83,6 +91,13 @@ def _count(text: str) -> int:
 
 def _counts(text: str) -> list[int]:
     return [_count(part) for part in text.split(",")]
+
+
+def _factor(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number from 0 up, such as 0.01")
 
 
 def _share(text: str) -> float:

@@ -58,11 +58,17 @@ def held_out_images(model: Sequential, data: str) -> tuple[Any, Any] | None:
     return images.reshape(-1, *shape), labels if model.classes is None else model.classes[labels]
 
 
+def feature_names(model: Sequential) -> list[str]:
+    """The names of the model's inputs, or their numbers if it has none."""
+    count = math.prod(model.input_shape or ())
+    return model.feature_names or [f"column {j + 1}" for j in range(count)]
+
+
 def table_for(model: Sequential, options: Namespace, targets: bool) -> tuple[Columns, Table]:
     """The file's cells, and its rows as the model takes them, with their targets if asked."""
     if len(shape := model.input_shape or ()) != 1:
         raise ValueError(f"the model takes samples of shape {shape}, not rows of a table")
-    names = model.feature_names or [f"column {j + 1}" for j in range(shape[0])]
+    names = feature_names(model)
     features: list[Reading] = []
     classes = [x for x in np.array(model.classes, ndmin=1).tolist() if isinstance(x, str)]
     target = Reading(model.target_name or f"column {len(names) + 1}", classes)

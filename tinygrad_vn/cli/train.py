@@ -2,6 +2,7 @@
 
 import sys
 from argparse import Namespace
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ from ..nn import (
     SoftmaxRegression,
     load,
 )
+from . import coefficients
 from .files import image_set
 from .outputs import check_output
 
@@ -73,7 +75,9 @@ def _on_images(options: Namespace, train: Rows, test: Rows) -> tuple[Sequential,
     epochs, size = options.epochs or 10, options.batch_size or 64
     schedule = optim.CosineSchedule(steps=epochs * -(-len(X) // size), final=0.01)
     optimizer = optim.AdamW(lr=0.002, schedule=schedule)
-    model.compile(loss="categorical_crossentropy", optimizer=optimizer, metrics=["accuracy"])
+    model.compile(
+        loss="categorical_crossentropy", optimizer=optimizer, metrics=["accuracy"], l2=options.l2
+    )
     model.classes = names
     _announce(model, options, len(X), len(X_test))
     model.fit(X, y, epochs, size, lr=options.lr, verbose=sys.stderr.isatty())
@@ -143,13 +147,16 @@ def _model_for(features: int, classes: Any, options: Namespace) -> Sequential:
     if options.hidden:
         sizes, output = [features, *options.hidden, outputs], "linear" if classes is None else None
         model = MLP(sizes, _activation(options), output=output, seed=options.seed)
+        model.objective = replace(model._objective, l2=options.l2)
         model.classes = classes
         return model
     if options.activation:
         raise ValueError("--activation is for hidden layers. Add some, as in --hidden 16")
     if classes is None:
-        return LinearRegression(seed=options.seed)
-    return (LogisticRegression if outputs == 1 else SoftmaxRegression)(seed=options.seed)
+        return LinearRegression(l2=options.l2, seed=options.seed)
+    return (LogisticRegression if outputs == 1 else SoftmaxRegression)(
+        l2=options.l2, seed=options.seed
+    )
 
 
 def _activation(options: Namespace) -> str:
@@ -158,7 +165,9 @@ def _activation(options: Namespace) -> str:
 
 def _fit(model: Sequential, rows: Rows, options: Namespace) -> None:
     model.fit(*rows, options.epochs, options.batch_size, lr=options.lr, verbose=False)
-    if options.hidden and options.epochs is None:
+    if isinstance(model, coefficients.Linear):
+        print(f"\n{coefficients.table(model, rows[0])}")
+    elif options.epochs is None:
         print(f"Trained for {len(model.history['loss']):,} epochs")
 
 
@@ -182,4 +191,4 @@ def _report(model: Sequential, X: Any, y: Any) -> None:
         predicted = model.predict(X)
         error = np.abs(predicted - y).mean()
         fit = f"R² {metrics.r2(y, predicted):.4f}, " if np.ptp(y) else ""
-        print(f"Held-out {fit}mean absolute error {error:.4g}")
+        print(f"\nHeld-out {fit}mean absolute error {error:.4g}")

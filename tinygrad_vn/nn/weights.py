@@ -39,7 +39,7 @@ class Weights(Mapping[str, float]):
                 index = tuple(int(n) - 1 for n in numbers)
                 if all(0 <= i < n for i, n in zip(index, value.shape, strict=True)):
                     return Entry(value, index)
-        raise UnknownWeight(f"there is no weight {name!r}. {self._valid_names()}")
+        raise UnknownWeight(f"there is no weight {name!r}. {self.valid_names()}")
 
     def name_of(self, stem: str, index: Shape) -> str:
         """The name of the entry `index` of `tensors[stem]`: the reverse of `find`."""
@@ -87,7 +87,8 @@ class Weights(Mapping[str, float]):
         for value, array in zip(tensors.values(), checked, strict=True):
             value.data = array
 
-    def _valid_names(self) -> str:
+    def valid_names(self) -> str:
+        """A sentence that says which names there are."""
         if not self.tensors:
             return "The model has none yet: give it an input_shape, or fit it first."
         if self._aliases:
@@ -123,7 +124,7 @@ class Weights(Mapping[str, float]):
         return sum(value.size for value in self.tensors.values())
 
     def __repr__(self) -> str:
-        return f"<{len(self):,} weights. {self._valid_names()}>"
+        return f"<{len(self):,} weights. {self.valid_names()}>"
 
 
 class UnknownWeight(KeyError, ValueError):
