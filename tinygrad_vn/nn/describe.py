@@ -12,6 +12,7 @@ from ..chain_rule import networks as networks
 from ..chain_rule.networks import Layer, Network, Trial
 from ..engine.mode import recording
 from ..engine.value import Value
+from .checking import checked
 from .layers import ACTIVATIONS, LAYERS, Activation, BatchNormalization, Dense, Dropout, weights_of
 from .module import Module, training_mode
 from .state import Snapshot
@@ -68,13 +69,15 @@ class _Tap:
 def trial(model: Any, x: Any, y: Any, training: bool) -> Iterator[Trial]:
     """Data to run the model on, through frozen weights too. The model is left as it was."""
     network = network_of(model)
-    data, before = model._checked(x, y, None, model.classes)[0], Snapshot([model])
+    data, before = checked(model, model._objective, x, y), Snapshot([model])
 
     def run(rows: int) -> tuple[Value, list[Layer]]:
         before.restore()
         layers, tapped = [replace(layer) for layer in network.layers], copy.copy(model)
         tapped.layers = [*map(_Tap, model.layers, layers)]
-        return model.objective.loss_of(tapped._on_rows(data.X[:rows]), data.y[:rows]), layers
+        loss = model.objective.loss_of(tapped._on_rows(data.X[:rows]), data.y[:rows])
+        name = "J" if network.is_first_lesson else "L"
+        return model.objective.penalised(loss, model.layers, rows, name), layers
 
     frozen = [w for w in model.weights.tensors.values() if not w.requires_grad]
     try:
