@@ -109,3 +109,11 @@ def test_a_loaded_linear_model_keeps_its_penalty_until_it_is_given_another(tmp_p
     np.testing.assert_allclose(loaded.fit(X, Y).theta, model.theta)
     loaded.compile(loss="mse", l2=0).fit(X, Y)
     np.testing.assert_allclose(loaded.theta, tg.LinearRegression().fit(X, Y).theta)
+
+
+@pytest.mark.parametrize("weight", ["b1_1", "w1_1_1"])
+def test_on_a_batch_the_datas_loss_and_the_penalty_are_each_stated_once(weight):
+    model = tg.MLP([2, 2, 1], seed=0).compile(loss="mse", l2=0.1)
+    text = str(model.explain([[1, 2], [3, 4]], [0, 1], weight))
+    assert text.count("\n  L₀ = ((ŷ⟨1⟩ − y⟨1⟩)² + (ŷ⟨2⟩ − y⟨2⟩)²)/2") == 1
+    assert text.count("\n  L₀ = ") == text.count("\n  R = ") == 1

@@ -150,6 +150,10 @@ class Derivation:
     def _forward(self) -> Iterator[Block]:
         """Each point's formula, after the numbers that a reader needs to check it."""
         ends = {self.weight.id, self.loss.id}
+        on_paths = {p.id: p for path in self.paths for p in path.points if p.id not in ends}
+        last = max((p.id for p in on_paths.values() if p.sample), default=self.loss.id)
+        joint = [on_paths[id] for id in sorted(on_paths) if id > last]  # All samples lead to these.
+        ends.update(point.id for point in joint)
         batch = [Symbol("m", m)] if (m := self.notation.samples or 1) > 1 else []
         everywhere = [self.weight.symbol, *batch]
         if by_sample := any(path.sample for path in self.paths):
@@ -174,6 +178,9 @@ class Derivation:
                 yield _defined(point)
                 plain = []
             yield from _values([*plain, *for_loss])
+        if joint:
+            yield from map(_defined, joint)
+            yield from _values(_take_new([self.loss.definition], {p.symbol for p in joint}))
         yield _defined(self.loss)
 
     def _path(self, n: int, path: Path) -> Iterator[Block]:

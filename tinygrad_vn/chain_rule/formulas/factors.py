@@ -155,15 +155,16 @@ class PathMaker:
         gradient = (
             float(np.asarray(self.gradients[node]).flat[entry]) if node in self.gradients else 0.0
         )
+        own = self.names.sample_of(node, entry)
         return Point(
             id,
             symbol,
             gradient,
-            self.names.sample_of(node, entry),
+            own,
             node,
             entry,
-            lambda: Formulas(self.names, sample, may_name=False).definition(node, entry),
-            lambda: self._onward(id, gradient, self.names.sample_of(node, entry)),
+            lambda: Formulas(self.names, own and sample, may_name=False).definition(node, entry),
+            lambda: self._onward(id, gradient, own),
         )
 
     @np.errstate(all="ignore")
