@@ -1,5 +1,6 @@
 """`Sequential`: a stack of layers that can be trained, scored, explained and saved."""
 
+import math
 import os
 import secrets
 import threading
@@ -38,8 +39,8 @@ if TYPE_CHECKING:
     from ..chain_rule import Drawing, Explanation, Page
     from ..chain_rule.networks.flow import GradientFlow
 
-_SCORING_ROWS = 256
 _WORTH_COMPILING = 10**9  # Products of a weight and an input.
+_PRODUCTS_AN_ENTRY = 100  # As many take as long as NumPy does over one entry of a layer's output.
 _building = threading.RLock()  # Several threads may give a new model its first data at once.
 
 
@@ -279,18 +280,34 @@ class Sequential(Module):
         if len(rows) == 1:
             new = rows.size, Compiled(self._predict_one, library_only=True)
             return self._kept.setdefault(id(self), new)[1](rows[0] if single else rows)  # type: ignore[no-any-return]
-        count = self.count_params()
-        # A compiled loop may skip the zeros in the data, which is right only for finite weights.
-        if len(rows) * count >= _WORTH_COMPILING and all(
-            is_finite(value.payload) for value in self.named_values().values()
-        ):
-            # Weights too many for the cache are worth more rows each time that they are fetched.
-            batches = Batches(len(rows), _SCORING_ROWS * (4 if count > 10**6 else 1))
+        if self._is_worth_compiling(len(rows)):
+            batches = Batches(len(rows), self._scoring_rows(len(rows)))
             loop, cuts = self._loop(_predict_step, None), batches.between(0, batches.per_epoch)
             loop.restart()
             parts = loop.run([self], [rows], cuts)
             return np.concatenate([part.reshape(-1, *self.output_shape) for (part,) in parts])
         return np.concatenate([*self._through(rows, self._on_rows)])
+
+    def _is_worth_compiling(self, rows: int) -> bool:
+        """Whether `rows` rows are much work. A layer uses its weights at each position."""
+        work = sum(
+            sum(w.size for w in weights_of(layer).values()) * math.prod(before[:-1])
+            + _PRODUCTS_AN_ENTRY * math.prod(after)
+            for layer, before, after in zip(
+                self.layers, [self.input_shape or (), *self._shapes], self._shapes, strict=False
+            )
+        )
+        # A compiled loop may skip the zeros in the data, which is right only for finite weights.
+        return rows * work >= _WORTH_COMPILING and all(
+            is_finite(value.payload) for value in self.named_values().values()
+        )
+
+    def _scoring_rows(self, rows: int) -> int:
+        """A batch size at which the layers' outputs stay in the cache. One size compiles once."""
+        # Weights too many for the cache are worth more rows each time that they are fetched.
+        widest = max(map(math.prod, self._shapes))
+        most = 1024 if self.count_params() > 10**6 else 256 if widest <= 1024 else 64
+        return next((n for n in range(most, most // 2, -1) if rows % n == 0), most)
 
     def _predict_one(self, x: Any) -> Any:
         """Compiled, since on one row Python's overhead is ten times the arithmetic."""
@@ -325,7 +342,10 @@ class Sequential(Module):
     ) -> dict[str, float]:
         """The loss and the metrics over all rows. `batch_size` changes only the memory used."""
         size = None if batch_size is None else whole_number("batch_size", batch_size)
-        return self._score(checked(self, self._objective, X, y, sample_weight), False, size)
+        data = checked(self, self._objective, X, y, sample_weight)
+        jit = None if self._is_worth_compiling(len(data.X)) else False
+        self._loop(_score_step, jit).restart()
+        return self._score(data, jit, size)
 
     def score(self, X: Any, y: Any) -> float:
         """The accuracy of a classifier. Otherwise R², or the mean R² of several outputs."""
@@ -338,10 +358,8 @@ class Sequential(Module):
 
     def _score(self, data: Data, jit: bool | None, size: int | None = None) -> dict[str, float]:
         rows, objective = len(data.X), self._objective
-        # Batches of one size need only one compiled step.
-        even = (n for n in range(_SCORING_ROWS, _SCORING_ROWS // 2, -1) if rows % n == 0)
         batches, loop = (
-            Batches(rows, size or next(even, _SCORING_ROWS)),
+            Batches(rows, size or self._scoring_rows(rows)),
             self._loop(_score_step, jit),
         )
         results = batches.run(loop, [self, objective], data.arrays(), 0, batches.per_epoch)
