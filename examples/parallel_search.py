@@ -20,6 +20,13 @@ CANDIDATES = [
     Recipe(input_dropout=0.15, dropout=0.1, epochs=30),
     Recipe(activation="gelu", input_dropout=0.05, dropout=0.15, lr=0.001, epochs=35),
 ]
+# Each takes about a minute on two cores.
+CONVOLUTIONS = [
+    Recipe((128,), filters=((16,), (32,)), dropout=0.25, lr=0.003, epochs=14, batch_size=64),
+    Recipe((128,), filters=((16,), (32, 32)), dropout=0.25, lr=0.003, epochs=9, batch_size=64),
+    Recipe((128,), filters=((16,), (32,), (64,)), dropout=0.2, lr=0.003, epochs=11, batch_size=64),
+    Recipe((128,), filters=((16, 16), (32, 32)), dropout=0.15, lr=0.003, epochs=6, batch_size=64),
+]
 
 
 def trained(model, X, y, epochs, batch_size):
@@ -45,17 +52,19 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("name", nargs="?", choices=sets, default=sets[0])
     parser.add_argument("--data", help="a folder of IDX files, in place of the download")
     parser.add_argument("--dask", metavar="ADDRESS", help='a scheduler, or "local" to start one')
+    parser.add_argument("--convolutions", action="store_true", help="in place of dense networks")
     options = parser.parse_args(argv)
     load = getattr(tg.datasets, options.name)
     rows, _ = tg.datasets.mnist(options.data) if options.data else load()  # Never the test rows.
+    candidates = CONVOLUTIONS if options.convolutions else CANDIDATES
 
     if options.dask:
         from dask.distributed import Client
 
         with Client(None if options.dask == "local" else options.dask), parallel_config("dask"):
-            scores = search(CANDIDATES, *rows)
+            scores = search(candidates, *rows)
     else:
-        scores = search(CANDIDATES, *rows)
+        scores = search(candidates, *rows)
     for recipe in sorted(scores, key=scores.get, reverse=True):
         print(f"{scores[recipe]:.4f}  {recipe}")
 

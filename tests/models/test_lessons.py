@@ -8,9 +8,12 @@ import tinygrad_vn as tg
 from examples import parallel_search
 from models import (
     cs431,
+    exercise1_convolution,
     exercise1_mnist,
     exercise2_fashion,
+    exercise3_convolution,
     exercise3_fashion,
+    lenet,
     linear_regression,
     sigmoid_mlp,
 )
@@ -84,6 +87,9 @@ ON_THE_SAMPLE = ["--data", str(SAMPLE_FOLDER)]
         (exercise1_mnist, ON_THE_SAMPLE, "Test accuracy: 0.9", 2),
         (exercise2_fashion, ON_THE_SAMPLE, "Ankle boot", 4),
         (exercise3_fashion, ON_THE_SAMPLE, "Test accuracy: 0.9", 2),
+        (lenet, ON_THE_SAMPLE, "Test accuracy: 0.9", 2),
+        (exercise1_convolution, ON_THE_SAMPLE, "Test accuracy: 0.9", 2),
+        (exercise3_convolution, ON_THE_SAMPLE, "Test accuracy: 0.9", 2),
     ],
 )
 def test_a_script_prints_its_figures_and_saves_its_pictures(
@@ -99,6 +105,8 @@ def test_a_script_prints_its_figures_and_saves_its_pictures(
 
 def test_the_exercises_use_settings_from_the_search():
     assert {exercise1_mnist.RECIPE, exercise3_fashion.RECIPE} <= set(parallel_search.CANDIDATES)
+    chosen = {exercise1_convolution.RECIPE, exercise3_convolution.RECIPE}
+    assert chosen <= set(parallel_search.CONVOLUTIONS)
 
 
 def test_the_search_gives_the_same_scores_in_other_processes():

@@ -148,3 +148,16 @@ def test_a_small_file_cannot_ask_for_a_huge_layer(tmp_path):
     model.save(tmp_path / "m")
     with pytest.raises(ValueError, match="far more numbers"):
         tg.load(tmp_path / "m")
+
+
+@pytest.mark.parametrize("first", [lambda: tg.nn.Conv2D(8, 3), lambda: tg.nn.LSTM(32)])
+def test_few_weights_that_are_used_often_predict_and_evaluate_compiled(first):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(3001, 28, 28)), rng.integers(3, size=3001)
+    model = tg.nn.Sequential([first(), tg.nn.Flatten(), tg.nn.Dense(3, "softmax")], seed=0)
+    model.compile(loss="categorical_crossentropy")
+    expected = model(X, training=False)
+    np.testing.assert_allclose(model.predict(X), expected.data, atol=1e-5)
+    loss = tg.losses.categorical_crossentropy(expected, y).item()
+    assert model.evaluate(X, y)["loss"] == pytest.approx(loss, rel=1e-5)
+    assert [loop.report().compiled for loop in model._kept.values()] == [True, True]

@@ -162,6 +162,8 @@ def unbroadcast(share: Any, shape: Shape, op: Op) -> Any:
     extra = len(wide) - len(shape)
     if extra < 0 or any(n not in (1, m) for n, m in zip(shape, wide[extra:], strict=True)):
         raise ValueError(f"a rule of {op.name} gave shape {wide} for an input of shape {shape}")
+    if extra > 1 and type(share) is np.ndarray:  # NumPy is quickest along one axis at a time.
+        return unbroadcast(np.add.reduce(share, 0), shape, op)
     repeated = [i for i, n in enumerate((1,) * extra + shape) if n == 1]
     return SUM(share, axis=tuple(repeated), keepdims=False).reshape(shape)
 

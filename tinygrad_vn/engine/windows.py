@@ -66,9 +66,10 @@ def _fold(x: Any, axis: int, slides: Sequence[Slide]) -> Any:
     for at, slide in enumerate(slides, axis):
         front, span = [slice(None)] * at, slide.stride * (slide.number - 1) + 1
         shape = (*x.shape[:at], slide.padded, *x.shape[at + 2 :])
-        out = np.zeros_like(x[*front, :, 0], shape=shape)
-        for i in range(slide.size):
-            out[*front, i : i + span : slide.stride] += x[*front, :, i]
+        out = np.zeros(shape, x.dtype)
+        out[*front, : span : slide.stride] = x[*front, :, 0]
+        for i in range(1, slide.size):  # NumPy adds a copy sooner than scattered pieces.
+            out[*front, i : i + span : slide.stride] += x[*front, :, i].copy()
         x = out[*front, slide.inside]
     return x
 
