@@ -22,7 +22,7 @@ def read_formula():
             names = "|".join(map(re.escape, sorted(symbols, key=len, reverse=True)))
             text = re.sub(rf"(?<![a-z])({names})(?![a-z])", lambda m: f"({symbols[m[0]]!r})", text)
         text = re.sub("[²³⁴⁵⁶⁷⁸⁹]", lambda m: f"**{'²³⁴⁵⁶⁷⁸⁹'.index(m[0]) + 2}", text)
-        text = re.sub(r"\|([^|]*)\|", r"abs(\1)", text)
+        text = re.sub(r"\|(?!\|*[\w(−\[])", ")", text).replace("|", "abs(")  # Bars may nest.
         signs = {"−": "-", "·": "*", "^": "**", "[": "float(", "]": ")", " = ": " == "}
         for sign, python in signs.items():
             text = text.replace(sign, python)

@@ -97,7 +97,8 @@ def test_a_script_prints_its_figures_and_saves_its_pictures(
 ):
     monkeypatch.chdir(tmp_path)
     if hasattr(script, "RECIPE"):
-        monkeypatch.setattr(script, "RECIPE", replace(script.RECIPE, epochs=3))
+        size = 16 if script.RECIPE.filters else 128  # The moving statistics need 500 steps or so.
+        monkeypatch.setattr(script, "RECIPE", replace(script.RECIPE, epochs=3, batch_size=size))
     script.main(arguments)
     assert printed in capsys.readouterr().out
     assert len(list(Path("pictures").iterdir())) == pictures

@@ -150,7 +150,7 @@ def test_a_small_file_cannot_ask_for_a_huge_layer(tmp_path):
         tg.load(tmp_path / "m")
 
 
-@pytest.mark.parametrize("first", [lambda: tg.nn.Conv2D(8, 3), lambda: tg.nn.LSTM(32)])
+@pytest.mark.parametrize("first", [lambda: tg.nn.Conv2D(8, 3), lambda: tg.nn.LSTM(48)])
 def test_few_weights_that_are_used_often_predict_and_evaluate_compiled(first):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(3001, 28, 28)), rng.integers(3, size=3001)
@@ -161,3 +161,9 @@ def test_few_weights_that_are_used_often_predict_and_evaluate_compiled(first):
     loss = tg.losses.categorical_crossentropy(expected, y).item()
     assert model.evaluate(X, y)["loss"] == pytest.approx(loss, rel=1e-5)
     assert [loop.report().compiled for loop in model._kept.values()] == [True, True]
+
+
+@pytest.mark.parametrize(("last", "formula"), [(1.0, "[x[1] = p] = 1"), (5.0, "[x[1] = p]/(")])
+def test_a_maximums_slope_counts_the_winners_only_at_a_tie(last, formula):
+    x = tg.Value([2.0, 5.0, last], "x")
+    assert formula in str(tg.explain(x.max().named("p"), x, index=1))

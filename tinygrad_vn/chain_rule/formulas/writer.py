@@ -64,6 +64,9 @@ class Formulas:
         if kind == "elementwise":
             return Symbolic.of(rule(out, *inputs, **call.params)).spread_at(out.shape, step.target)
 
+        if call.op in (ops.MAX, ops.MIN) and _winners(call).flat[step.target] == 1:
+            return apply(ops.EQUAL, inputs[0].at(step.source), out.at(step.target))
+
         g = Symbolic(out.shape, lambda entry: ONE if entry == step.target else ZERO)
         share, shape = (
             Symbolic.of(rule(g, out, *inputs, **call.params)),
@@ -127,6 +130,12 @@ class Formulas:
             return self.names.symbol(x, entry, payload, self.sample)
 
         return Symbolic(shape_of(payload), at)
+
+
+def _winners(call: Call) -> Any:
+    """For each result of a maximum or minimum, how many entries share its gradient."""
+    (out, x), axis = call.seen, call.params["axis"]
+    return np.asarray(np.sum(x == ops.spread(out, x, axis), axis))
 
 
 def _unchanged(call: Call, payload: Any) -> bool:
