@@ -60,6 +60,7 @@ class Training:
         self.model, self.optimizer, self.jit = model, optimizer, jit
         self.objective: Objective = model.objective
         self.data, self.batches, self.validation = data, batches, validation
+        self.validation_batch = validation and model._scoring_rows(len(validation.X))
         self.loop = model._loop(train_step, jit if optimizer._compiles else False)
         self.loop.restart()
         self._start_from(0)
@@ -176,7 +177,8 @@ class Training:
         by_epoch = figures[:whole].reshape(-1, per_epoch, figures.shape[-1])
         columns = self.objective.combine(by_epoch, self.batches.sizes).T.tolist()
         if self.validation:
-            columns += [[x] for x in self.model._score(self.validation, self.jit).values()]
+            scores = self.model._score(self.validation, self.jit, self.validation_batch)
+            columns += [[x] for x in scores.values()]
         for figures_so_far, new in zip(self.model.history.values(), columns, strict=True):
             figures_so_far += new
 
