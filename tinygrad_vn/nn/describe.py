@@ -33,14 +33,11 @@ def _record(layer: Module, shape: Any) -> Layer:
         getattr(layer, "activation", None) if known or isinstance(layer, Dense) else None
     )
     shown = activation and str(getattr(activation, "__name__", activation))
+    title = shown if isinstance(layer, Activation) else name
     mixes = isinstance(layer, BatchNormalization) or (activation or "linear") not in ACTIVATIONS
     return Layer(
         name=name,
-        title=f"{name} {layer.rate:g}"
-        if isinstance(layer, Dropout)
-        else shown
-        if isinstance(layer, Activation)
-        else name,
+        title=f"{name} {layer.rate:g}" if isinstance(layer, Dropout) else title,
         shape=shape,
         tensors=weights_of(layer),
         activation=shown,

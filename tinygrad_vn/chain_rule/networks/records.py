@@ -27,9 +27,11 @@ class Layer:
     @property
     def kind(self) -> str:
         """What a column or a row of a table calls it: "relu" if it is dense, or "Conv2D relu"."""
-        if self.is_dense or self.activation in (None, "linear"):
-            return self.activation if self.is_dense and self.activation else self.name
-        return f"{self.name} {self.activation}"
+        if self.is_dense:
+            return self.activation or self.name
+        return (
+            self.name if self.activation in (None, "linear") else f"{self.name} {self.activation}"
+        )
 
 
 class WeightNames(Protocol):

@@ -126,7 +126,7 @@ class TiledProduct(Tiled):
 
 
 class SparseProduct(TiledProduct):
-    """Skips the zeros on the left. A third input has a bit for each entry there that is not one.
+    """Skips the zeros on the left. A third input has a bit set for each other entry there.
 
     Each row has its own zeros, so rows take turns. All of a tile's use 64 steps of the right
     operand before they move on, which keeps those in the first cache.

@@ -93,7 +93,7 @@ class Curvature:
         return step
 
     def trimmed(self, theta: Array) -> Array:
-        """Features like θ's that give the same linear sums, with no part outside the basis."""
+        """Columns like θ's that give the same linear sums, with no part outside the basis."""
         trimmed: Array = self.basis @ (self.basis.T @ (self.gram @ theta))
         return trimmed
 
