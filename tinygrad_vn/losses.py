@@ -16,7 +16,7 @@ from .engine.op import Call, Op
 from .engine.operand import Operand
 from .engine.ops import LOG, SCALED, WHERE, shape_of
 from .engine.payload import constant, copy_of, dtype_of, for_users
-from .engine.value import Value
+from .engine.value import Value, payload_of
 
 __all__ = ["binary_crossentropy", "categorical_crossentropy", "mae", "mse"]
 
@@ -127,10 +127,6 @@ def categorical_crossentropy(prediction: Any, target: Any, reduction: str = "mea
     return _reduce(terms.sum(axis=-1), reduction)
 
 
-def _data(x: Any) -> Any:
-    return x.payload if isinstance(x, Value) else x
-
-
 def _real(x: Any) -> Any:
     x = constant(x)
     return x if dtype_of(x).kind == "f" else copy_of(x)
@@ -153,7 +149,7 @@ def _paired(prediction: Any, target: Any) -> tuple[Any, Any]:
 
 
 def _one_hot(target: Any, shape: ops.Shape) -> Any:
-    labels = ops.RESHAPE(_data(target), shape=(*shape[:-1], 1))
+    labels = ops.RESHAPE(payload_of(target), shape=(*shape[:-1], 1))
     rows = labels == np.arange(shape[-1])
     if anywhere(np.count_nonzero(rows) != labels.size):
         wrong = labels[~rows.any(axis=-1)].flat[0]
@@ -162,7 +158,7 @@ def _one_hot(target: Any, shape: ops.Shape) -> Any:
 
 
 def _check_probabilities(x: Any, what: str) -> None:
-    data = _data(x)
+    data = payload_of(x)
     if dtype_of(data).kind != "b" and anywhere((data < 0) | (data > 1)):
         raise ValueError(
             f"cross-entropy needs numbers from 0 to 1, but found {np.min(data):g} to "

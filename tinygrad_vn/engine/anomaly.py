@@ -11,7 +11,7 @@ from .mode import Watch, is_recording, recording
 from .op import Call
 from .operand import Operand
 from .pieces import Patches
-from .value import Value
+from .value import Value, payload_of
 
 
 class AnomalyError(FloatingPointError):
@@ -20,7 +20,7 @@ class AnomalyError(FloatingPointError):
 
 def _entries(x: Any) -> Any:
     x = x.parts[0] if isinstance(x, Patches) else x
-    x = x.payload if isinstance(x, Value) else x
+    x = payload_of(x)
     return 0.0 if isinstance(x, Operand) else np.asarray(x)  # Traced entries are not known.
 
 

@@ -398,6 +398,11 @@ class Value(Operand):
     __reduce__, __copy__ = copying.reduce, copying.shallow
 
 
+def payload_of(x: Any) -> Any:
+    """The numbers of a value, with no gradient attached; anything else as it is."""
+    return x.payload if isinstance(x, Value) else x
+
+
 def _wrap(payload: Any, call: Call | None, tracked: bool, watch: Any) -> Value:
     value = object.__new__(Value)
     value._data = payload

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..engine import tree
 from ..engine.op import Op
-from ..engine.value import Value
+from ..engine.value import Value, payload_of
 from .data import Array
 from .module import Module, is_builtin
 
@@ -111,7 +111,7 @@ def _encode(x: Any, arrays: dict[str, Any], owner: str) -> Any:
         others = (y for key, y in arrays.items() if key.startswith("state."))
         if kind == "array" and any(np.may_share_memory(x, y) for y in others):
             raise _refusal(owner, "view of another array")
-        arrays[key := f"state.{len(arrays)}"] = x.payload if isinstance(x, Value) else x
+        arrays[key := f"state.{len(arrays)}"] = payload_of(x)
         return {kind: key}
     raise _refusal(owner, type(x).__name__)
 

@@ -9,7 +9,6 @@ from ..engine import pieces, tree
 from ..engine.operand import Operand
 from ..engine.ops import Shape
 from ..engine.payload import constant
-from ..engine.value import Value
 
 
 def array(x: Any, dtype: Any = None) -> Any:
@@ -20,11 +19,6 @@ def array(x: Any, dtype: Any = None) -> Any:
         constant(x)  # Refuses complex numbers, which a cast would turn real.
         return np.asarray(x, dtype)
     return x if dtype is None else x.astype(dtype, copy=False)
-
-
-def payload(x: Any) -> Any:
-    """The numbers of a value, with no gradient attached. They may be a tracer."""
-    return x.payload if isinstance(x, Value) else x
 
 
 def blank(x: Any) -> Any:

@@ -7,7 +7,8 @@ import numpy as np
 
 from ..engine.batched import RULES, broadcasting
 from ..engine.op import Op
-from .helpers import array, payload
+from ..engine.value import payload_of
+from .helpers import array
 from .reductions import product_of_others
 from .registry import implements
 
@@ -97,7 +98,7 @@ def det(a: Any) -> Any:
 
 @implements(np.linalg.slogdet)
 def slogdet(a: Any) -> Any:
-    numbers = payload(a)
+    numbers = payload_of(a)
     if numbers is a:  # A bare tracer: there is no gradient to attach.
         return a.apply_unknown("linalg.slogdet", np.linalg.slogdet, (a,), {})
     return np.linalg.slogdet(numbers)._replace(logabsdet=LOGABSDET(a))

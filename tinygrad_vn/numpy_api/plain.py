@@ -9,8 +9,8 @@ from ..engine import tree
 from ..engine.dispatch import numpy_name
 from ..engine.op import Op
 from ..engine.operand import Operand
-from ..engine.value import Value
-from .helpers import blank, payload
+from ..engine.value import Value, payload_of
+from .helpers import blank
 from .registry import implements
 
 # Steps, whose slope is 0 wherever they have one, and tests.
@@ -41,7 +41,7 @@ def _on_payloads(function: Any) -> Callable[..., Any]:
         if not any(isinstance(x, Value) for x in given):
             other = next(x for x in given if isinstance(x, Operand))
             return other.apply_unknown(numpy_name(function), function, args, options)
-        args, options = rebuild(map(payload, given))
+        args, options = rebuild(map(payload_of, given))
         return function(*args, **options)
 
     return call

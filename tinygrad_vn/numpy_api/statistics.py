@@ -8,7 +8,8 @@ import numpy as np
 from ..engine.dispatch import NotHonoured
 from ..engine.errors import anywhere
 from ..engine.operand import Axis, Operand, axes_of
-from .helpers import array, as_rows, payload, with_ones
+from ..engine.value import payload_of
+from .helpers import array, as_rows, with_ones
 from .registry import implements
 
 
@@ -111,7 +112,7 @@ def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
     spreads = np.sqrt(np.diagonal(c))
     r = c / spreads[:, None] / spreads
     # Rounding may leave r just beyond ±1. Clipping r itself would cut its derivatives there.
-    return r + (np.clip(payload(r), -1, 1) - payload(r))
+    return r + (np.clip(payload_of(r), -1, 1) - payload_of(r))
 
 
 # Ranks

@@ -17,7 +17,7 @@ from ...engine.op import Call, Kind, Op
 from ...engine.operand import axes_of
 from ...engine.ops import MULTIPLY, WHERE, Shape, shape_of
 from ...engine.payload import seed_for
-from ...engine.value import Value
+from ...engine.value import Value, payload_of
 from ...losses import CATEGORICAL
 
 Array = np.ndarray[Any, Any]
@@ -237,7 +237,7 @@ def _kept(shape: Shape, axis: Any) -> Shape:
 
 
 def _spread(x: Any, shape: Shape) -> Array:
-    x = np.asarray(x.payload if isinstance(x, Value) else x)
+    x = np.asarray(payload_of(x))
     return (x if x.shape == shape else np.broadcast_to(x, shape)).ravel()
 
 

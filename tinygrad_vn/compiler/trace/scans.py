@@ -16,7 +16,7 @@ from ...engine.ops import ASTYPE, BROADCAST, shape_of
 from ...engine.payload import is_number
 from ...engine.pieces import operands_in
 from ...engine.scan import Body
-from ...engine.value import Value
+from ...engine.value import Value, payload_of
 from ..errors import Uncompilable
 from ..passes import graph as g
 from ..passes.graph import Steps, is_native
@@ -80,10 +80,6 @@ FINAL = Op("last_carry", lambda own, following, **_: own, None, 1, kind="opaque"
 RULES.update(dict.fromkeys((CARRY, FINAL), broadcasting))
 
 
-def _payload(x: Any) -> Any:
-    return x.payload if isinstance(x, Value) else x
-
-
 def unbatched(x: Any) -> Any:
     return unbatched(x.stack) if type(x) is Batched else x
 
@@ -103,7 +99,7 @@ class Form(NamedTuple):
 
     @staticmethod
     def of(x: Any) -> "Form":
-        payload, is_value = _payload(x), isinstance(x, Value)
+        payload, is_value = payload_of(x), isinstance(x, Value)
         dtype = np.dtype(getattr(payload, "dtype", type(payload)))
         tracked = is_value and x.tracked and is_recording()
         return Form(_batches(payload), dtype, is_number(payload), is_value, tracked)
@@ -118,7 +114,7 @@ class Form(NamedTuple):
 
     def bare(self, x: Any) -> Any:
         """The numbers of `x` in this dtype, with an axis for each batch."""
-        x = _payload(x)
+        x = payload_of(x)
         x = x if self.is_number and Form.of(x).dtype == self.dtype else ASTYPE(x, dtype=self.dtype)
         for batch in self.batches:
             x = batch.stack_of(x)
@@ -143,7 +139,7 @@ class Recurrence:
         self.now = own = form.dressed(self._tracer.copy())
         if form.is_value:
             inputs = [None, first if isinstance(first, Value) else None, None]
-            call = Call(CARRY, inputs, [own, own, _payload(first), 0.0], self._settings)
+            call = Call(CARRY, inputs, [own, own, payload_of(first), 0.0], self._settings)
             self.now = Value.wrap(own, call if form.tracked else None, form.tracked)
 
     def close(self, following: Any) -> Any:
@@ -155,7 +151,7 @@ class Recurrence:
         if not form.tracked:
             return Value.wrap(last) if form.is_value else last
         inputs = [None, following if isinstance(following, Value) else None]
-        call = Call(FINAL, inputs, [last, last, _payload(following)], self._settings)
+        call = Call(FINAL, inputs, [last, last, payload_of(following)], self._settings)
         final = Value.wrap(last, call, tracked=True)
         self.now.call.inputs[2] = final
         return final
